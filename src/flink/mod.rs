@@ -1,0 +1,1 @@
+//! What real Flink makes of a config and a job.

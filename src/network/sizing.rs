@@ -1,0 +1,1 @@
+//! How many buffers a result partition and an input gate take.
