@@ -1,0 +1,99 @@
+//! Which segments of a mapping are free, and who holds the others.
+
+use std::sync::Arc;
+
+use super::{Batch, Mapping, mapping::Token};
+
+/// The holder of a segment that nobody holds.
+pub(crate) const FREE: u32 = u32::MAX;
+
+/// A stack, so the segment freed last, and still in the cache, is taken first.
+pub(crate) struct FreeList {
+    mapping: Arc<Mapping>,
+    stack: Vec<u32>,
+    /// By segment. A token exists exactly where this is not [`FREE`].
+    holders: Vec<u32>,
+    /// The stack's least height since the last call of `newly_idle`: all below has lain untouched.
+    low_water: usize,
+    /// The same for the period before, all below which has been reported already.
+    reported: usize,
+}
+
+impl FreeList {
+    pub fn new(mapping: Mapping) -> Self {
+        let count = mapping.segment_count();
+        Self {
+            mapping: Arc::new(mapping),
+            stack: (0..count).rev().collect(),
+            holders: vec![FREE; count as usize],
+            low_water: count as usize,
+            reported: count as usize,
+        }
+    }
+
+    pub fn mapping(&self) -> &Arc<Mapping> {
+        &self.mapping
+    }
+
+    pub fn free(&self) -> &[u32] {
+        &self.stack
+    }
+
+    pub fn holders(&self) -> &[u32] {
+        &self.holders
+    }
+
+    /// Adds `count` segments to `batch`. Budgets see to it that there are that many.
+    #[inline]
+    pub fn take(&mut self, count: usize, holder: u32, batch: &mut Batch) {
+        batch.assert_is_of(&self.mapping);
+        assert_ne!(holder, FREE);
+        let keep = self.stack.len().checked_sub(count).expect("budgets never exceed the mapping");
+        let holders = self.holders.as_mut_slice();
+        batch.tokens.extend(self.stack[keep..].iter().rev().map(|&index| {
+            holders[index as usize] = holder;
+            Token { index, written: 0 }
+        }));
+        self.stack.truncate(keep);
+        self.low_water = self.low_water.min(keep);
+    }
+
+    /// Takes back the last `count` segments of `batch`.
+    #[inline]
+    pub fn put(&mut self, count: usize, batch: &mut Batch) {
+        batch.assert_is_of(&self.mapping);
+        let keep = batch.tokens.len() - count;
+        let holders = self.holders.as_mut_slice();
+        self.stack.extend(batch.tokens[keep..].iter().rev().map(|token| {
+            holders[token.index as usize] = FREE;
+            token.index
+        }));
+        batch.tokens.truncate(keep);
+    }
+
+    /// The segments that nobody took since the last call, unless all of them were reported then.
+    pub fn newly_idle(&mut self) -> Option<Vec<u32>> {
+        let idle = (self.low_water > self.reported).then(|| self.stack[..self.low_water].to_vec());
+        self.reported = self.low_water;
+        self.low_water = self.stack.len();
+        idle
+    }
+
+    /// The numbers of the runs that consist wholly of `segments`.
+    pub fn whole_runs(mapping: &Mapping, segments: &[u32]) -> Vec<usize> {
+        let per_run = mapping.segments_per_run();
+        let mut counts = vec![0; (mapping.segment_count() as usize).div_ceil(per_run)];
+        segments.iter().for_each(|&index| counts[index as usize / per_run] += 1);
+        (0..counts.len()).filter(|&run| counts[run] == per_run).collect()
+    }
+
+    /// Gives one run's memory back to the OS, unless some of it has been taken meanwhile.
+    pub fn discard(&mut self, run: usize) {
+        let per_run = self.mapping.segments_per_run();
+        let segments = run * per_run..(run + 1) * per_run;
+        if self.holders[segments.clone()].iter().all(|&holder| holder == FREE) {
+            // SAFETY: the run is whole and has no token, and `&mut self` keeps it so.
+            unsafe { self.mapping.discard(segments) };
+        }
+    }
+}

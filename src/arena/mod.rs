@@ -1,0 +1,47 @@
+//! Off-heap memory cut into segments. All `unsafe` code of the crate is in this module.
+//!
+//! A segment's bytes are reached only through its token. Tokens are not `Copy`, each is made once, and
+//! none leaves this module or the mapping that it belongs to, so two mutable views never overlap.
+//!
+//! A token also carries the segment's *written length*, which is zero whenever the segment changes hands.
+//! Nothing past it can be read, so no holder sees an earlier holder's bytes, and nobody pays for clearing
+//! bytes that are about to be overwritten.
+
+#![allow(unsafe_code)]
+
+mod batch;
+mod free_list;
+mod machine;
+mod mapping;
+mod return_stack;
+mod segment;
+mod view;
+
+pub(crate) use batch::Batch;
+pub(crate) use free_list::{FREE, FreeList};
+pub use machine::StartError;
+#[cfg(feature = "server")]
+pub(crate) use machine::resident_bytes;
+pub(crate) use machine::{Purpose, ensure_room};
+pub(crate) use mapping::Mapping;
+pub(crate) use return_stack::{Homing, Linked, ReturnStack};
+pub(crate) use segment::Segment;
+pub use view::{OutOfBounds, SegmentMut, SegmentRef};
+
+/// Asks the processor to start loading the cache line of `value`.
+#[inline(always)]
+#[allow(dead_code)]
+pub(crate) fn prefetch<T: ?Sized>(value: &T) {
+    let address = std::ptr::from_ref(value).cast::<i8>();
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that cannot fault, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch is a hint that cannot fault and changes no register.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}

@@ -1,0 +1,194 @@
+//! Recent events, running totals, and the hook that observers use.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Weak},
+    time::{Duration, SystemTime},
+};
+
+use serde::Serialize;
+
+use crate::{
+    Code, MemorySize, Name, Refusal,
+    sync::{Mutex, lock},
+};
+
+/// Events kept of each kind, so that a flood of one kind cannot push out another.
+const MAX_EVENTS_PER_KIND: usize = 250;
+
+/// Something worth looking back at.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Event {
+    /// Counts up from 1.
+    pub id: u64,
+    /// Milliseconds since the Unix epoch.
+    pub time_ms: u64,
+    /// What sort of event it is.
+    pub kind: EventKind,
+    /// What happened, in words.
+    pub message: String,
+    /// The slot that it concerns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<Name>,
+    /// The owner that asked, spilled, or leaked the most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
+    /// The refusal, if it is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+}
+
+/// The sorts of [`Event`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// Memory ran short.
+    Refusal,
+    /// A slot was freed while owners held memory in it.
+    Leak,
+    /// An operator wrote data to disk to make room.
+    Spill,
+    /// A slot, pool or job began, changed state or ended.
+    Lifecycle,
+}
+
+/// What a request waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Wait {
+    Buffer,
+    Exclusive,
+}
+
+/// Called on the thread that caused the news, with no lock held that a snapshot takes.
+pub(crate) trait Observer: Send + Sync {
+    fn on_event(&self, _event: &Event) {}
+    fn on_wait(&self, _wait: Wait, _duration: Duration) {}
+}
+
+/// Counts since the start, which outlive the events that they count.
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Totals {
+    /// Refused requests by code.
+    pub refusals: BTreeMap<Code, u64>,
+    /// Slots that were freed with memory still held.
+    pub leaks: u64,
+    /// What was still held in them.
+    pub leaked_bytes: u64,
+    /// Times that an operator spilled.
+    pub spills: u64,
+    /// What they wrote.
+    pub spilled_bytes: u64,
+    /// The id of the newest event.
+    pub events: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Journal(Mutex<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    events: BTreeMap<EventKind, VecDeque<Arc<Event>>>,
+    totals: Totals,
+    observers: Arc<[Weak<dyn Observer>]>,
+}
+
+impl Journal {
+    /// Counts a refusal, and logs it unless it is routine. Call it after unlocking.
+    pub fn refuse(&self, refusal: Refusal) -> Refusal {
+        *lock(&self.0).totals.refusals.entry(refusal.code).or_default() += 1;
+        if let Some(shortage) = refusal.shortage.as_ref().filter(|_| refusal.code != Code::NoBuffer) {
+            self.record(Event {
+                slot: shortage.budget_id.clone(),
+                owner: Some(shortage.asker.clone()),
+                refusal: Some(refusal.clone()),
+                ..Event::new(EventKind::Refusal, refusal.detail.clone())
+            });
+        }
+        refusal
+    }
+
+    pub fn leak(&self, slot: &Name, largest_owner: &Name, bytes: u64, message: String) {
+        tracing::warn!("{message}");
+        self.count(|totals| (&mut totals.leaks, &mut totals.leaked_bytes), bytes);
+        self.record(Event::new(EventKind::Leak, message).of(slot, largest_owner));
+    }
+
+    pub fn spill(&self, slot: &Name, owner: &Name, bytes: u64) {
+        self.count(|totals| (&mut totals.spills, &mut totals.spilled_bytes), bytes);
+        let message = format!("{owner:?} in slot {slot:?} spilled {}.", MemorySize(bytes).human());
+        self.record(Event::new(EventKind::Spill, message).of(slot, owner));
+    }
+
+    pub fn lifecycle(&self, slot: Option<&Name>, message: String) {
+        self.record(Event { slot: slot.cloned(), ..Event::new(EventKind::Lifecycle, message) });
+    }
+
+    pub fn waited(&self, wait: Wait, duration: Duration) {
+        self.notify(|observer| observer.on_wait(wait, duration));
+    }
+
+    /// The kept events with an id above `after`, oldest first.
+    pub fn events(&self, after: u64) -> Vec<Arc<Event>> {
+        let entries = lock(&self.0);
+        let newer = entries.events.values().flat_map(|kind| kind.iter().rev().take_while(|e| e.id > after));
+        let mut events: Vec<_> = newer.cloned().collect();
+        events.sort_unstable_by_key(|event| event.id);
+        events
+    }
+
+    pub fn totals(&self) -> Totals {
+        lock(&self.0).totals.clone()
+    }
+
+    /// Tells `observer` the news for as long as it lives.
+    #[cfg(feature = "server")]
+    pub fn subscribe(&self, observer: Weak<dyn Observer>) {
+        let mut entries = lock(&self.0);
+        let alive = entries.observers.iter().filter(|observer| observer.strong_count() > 0);
+        entries.observers = alive.cloned().chain([observer]).collect();
+    }
+
+    fn count(&self, counters: fn(&mut Totals) -> (&mut u64, &mut u64), bytes: u64) {
+        let mut entries = lock(&self.0);
+        let (times, total_bytes) = counters(&mut entries.totals);
+        *times += 1;
+        *total_bytes = total_bytes.saturating_add(bytes);
+    }
+
+    fn record(&self, event: Event) {
+        let mut entries = lock(&self.0);
+        entries.totals.events += 1;
+        let event = Arc::new(Event { id: entries.totals.events, time_ms: now_ms(), ..event });
+        let kept = entries.events.entry(event.kind).or_default();
+        if kept.len() == MAX_EVENTS_PER_KIND {
+            kept.pop_front();
+        }
+        kept.push_back(event.clone());
+        drop(entries);
+        self.notify(|observer| observer.on_event(&event));
+    }
+
+    fn notify(&self, tell: impl Fn(&dyn Observer)) {
+        let observers = lock(&self.0).observers.clone();
+        observers.iter().filter_map(Weak::upgrade).for_each(|observer| tell(&*observer));
+    }
+}
+
+impl Event {
+    fn new(kind: EventKind, message: String) -> Self {
+        Self { id: 0, time_ms: 0, kind, message, slot: None, owner: None, refusal: None }
+    }
+
+    fn of(self, slot: &Name, owner: &Name) -> Self {
+        Self { slot: Some(slot.clone()), owner: Some(owner.clone()), ..self }
+    }
+}
+
+/// Milliseconds since the Unix epoch.
+pub(crate) fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

@@ -1,0 +1,89 @@
+//! Whoever memory is booked to.
+
+use std::sync::Arc;
+
+use super::{ManagedMemory, MemoryManager, OwnerUsage, Pages, Reservation};
+use crate::{Name, Refusal};
+
+/// An account in a slot, such as an operator's. Its name is looked up once, not on each request.
+#[derive(Clone)]
+pub struct Owner(Arc<OwnerHandle>);
+
+/// Keeps an owner's account in the books.
+struct OwnerHandle {
+    /// Also reachable through `manager`, but this is on the path of every request.
+    memory: Arc<ManagedMemory>,
+    key: usize,
+    manager: MemoryManager,
+    name: Name,
+}
+
+impl Owner {
+    pub(super) fn of(manager: MemoryManager, key: usize, name: Name) -> Self {
+        Self(Arc::new(OwnerHandle { memory: manager.memory().clone(), key, manager, name }))
+    }
+
+    /// The owner's name.
+    pub fn name(&self) -> &Name {
+        &self.0.name
+    }
+
+    /// The manager of the owner's slot.
+    pub fn manager(&self) -> &MemoryManager {
+        &self.0.manager
+    }
+
+    /// An empty batch of pages, to [`grow`](Pages::grow). An owner may have several.
+    pub fn pages(&self) -> Pages {
+        Pages::empty(self.clone())
+    }
+
+    /// A batch of `count` pages.
+    pub fn allocate(&self, count: usize) -> Result<Pages, Refusal> {
+        let mut pages = self.pages();
+        pages.grow(count)?;
+        Ok(pages)
+    }
+
+    /// An empty reservation, to [`grow`](Reservation::grow). An owner may have several.
+    pub fn reservation(&self) -> Reservation {
+        Reservation::empty(self.clone())
+    }
+
+    /// What the owner holds, as of now.
+    pub fn usage(&self) -> OwnerUsage {
+        self.0.memory.books().owner_usage(self.0.key)
+    }
+
+    /// Notes that the owner wrote `bytes` to disk to make room. Each call is one event, so call it per run.
+    pub fn record_spill(&self, bytes: u64) {
+        self.0.memory.books().owners[self.0.key].spilled_bytes += bytes;
+        self.0.memory.journal.spill(self.0.manager.slot(), &self.0.name, bytes);
+    }
+
+    #[inline]
+    pub(super) fn memory(&self) -> &ManagedMemory {
+        &self.0.memory
+    }
+
+    #[inline]
+    pub(super) fn key(&self) -> usize {
+        self.0.key
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.0.key == other.0.key && Arc::ptr_eq(&self.0.memory, &other.0.memory)
+    }
+}
+
+impl Drop for OwnerHandle {
+    fn drop(&mut self) {
+        self.memory.books().withdraw(self.key);
+    }
+}
+
+impl std::fmt::Debug for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Owner").field(&self.0.name).finish()
+    }
+}

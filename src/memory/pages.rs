@@ -1,0 +1,129 @@
+//! A batch of pages.
+
+use super::{Owner, shortage::Request};
+use crate::{Refusal, SegmentMut, SegmentRef, arena::Batch};
+
+/// Pages that one owner holds, numbered from 0. Dropping it gives them back.
+#[must_use]
+pub struct Pages {
+    owner: Owner,
+    batch: Batch,
+}
+
+impl Pages {
+    pub(super) fn empty(owner: Owner) -> Self {
+        Self { batch: Batch::new(owner.memory().mapping.clone()), owner }
+    }
+
+    /// Who the pages are booked to.
+    pub fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    /// Adds `count` pages, or none and says why.
+    #[inline]
+    pub fn grow(&mut self, count: usize) -> Result<(), Refusal> {
+        self.grow_or(count, Request::Pages(count as u64))
+    }
+
+    /// Like [`Self::grow`], for the pages without which an operator cannot work at all.
+    #[allow(dead_code)]
+    pub(crate) fn grow_to_minimum(&mut self, count: usize) -> Result<(), Refusal> {
+        self.grow_or(count, Request::Minimum(count as u64))
+    }
+
+    /// Adds `count` pages, or none. For an operator that will spill instead: a denial is only counted.
+    #[inline]
+    #[must_use]
+    pub fn try_grow(&mut self, count: usize) -> bool {
+        self.owner.memory().books().try_take_pages(self.owner.key(), count, &mut self.batch)
+    }
+
+    /// Returns up to `count` pages, last first, and says how many that was.
+    #[inline]
+    pub fn release(&mut self, count: usize) -> usize {
+        let count = count.min(self.len());
+        if count > 0 {
+            self.owner.memory().books().put_pages(self.owner.key(), count, &mut self.batch);
+        }
+        count
+    }
+
+    /// How many pages there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.batch.len()
+    }
+
+    /// Whether there is no page.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// One page, for reading.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<SegmentRef<'_>> {
+        self.batch.get(index)
+    }
+
+    /// One page, for writing.
+    #[inline]
+    pub fn get_mut(&mut self, index: usize) -> Option<SegmentMut<'_>> {
+        self.batch.get_mut(index)
+    }
+
+    /// Every page, for reading.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = SegmentRef<'_>> + DoubleEndedIterator {
+        self.batch.iter()
+    }
+
+    /// Every page, for writing.
+    #[inline]
+    pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = SegmentMut<'_>> + DoubleEndedIterator {
+        self.batch.iter_mut()
+    }
+
+    /// Exchanges the numbers of two pages, copying no byte. Panics if either is out of range.
+    pub fn swap(&mut self, a: usize, b: usize) {
+        self.batch.swap(a, b);
+    }
+
+    /// Moves the pages from `at` on to a batch of their own. Panics if `at` is above the length.
+    pub fn split_off(&mut self, at: usize) -> Self {
+        Self { owner: self.owner.clone(), batch: self.batch.split_off(at) }
+    }
+
+    /// Moves all pages of `other` to the end. Panics if they are another owner's.
+    pub fn append(&mut self, other: &mut Self) {
+        assert!(self.owner.is(&other.owner), "pages change owner only by being released");
+        self.batch.append(&mut other.batch);
+    }
+
+    /// Frees the heap that was used to list pages since released.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.batch.shrink_to_fit();
+    }
+
+    #[inline]
+    fn grow_or(&mut self, count: usize, request: Request) -> Result<(), Refusal> {
+        let owner = self.owner.key();
+        self.owner.memory().decide(|books| match books.try_take_pages(owner, count, &mut self.batch) {
+            true => Ok(()),
+            false => Err(books.refuse(owner, request)),
+        })
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        self.release(usize::MAX);
+    }
+}
+
+impl std::fmt::Debug for Pages {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pages").field("owner", self.owner.name()).field("len", &self.len()).finish()
+    }
+}

@@ -1,0 +1,1 @@
+//! Sort and joins over managed pages.

@@ -1,0 +1,41 @@
+//! Locks and atomics, which become loom's in model tests.
+
+use std::{
+    pin::pin,
+    sync::{Arc, PoisonError},
+    task::{Context, Poll, Wake, Waker},
+    thread::{self, Thread},
+    time::{Duration, Instant},
+};
+
+#[cfg(segmentry_loom)]
+pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
+#[cfg(not(segmentry_loom))]
+pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+
+/// Locks despite poison: handles return memory while a panic unwinds, and must not panic again.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs a future on this thread, and gives up after `timeout`.
+pub(crate) fn block_on<F: Future>(future: F, timeout: Duration) -> Option<F::Output> {
+    struct Unpark(Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let started = Instant::now();
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(output);
+        }
+        thread::park_timeout(timeout.checked_sub(started.elapsed())?);
+    }
+}
