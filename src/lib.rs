@@ -10,6 +10,7 @@ mod name;
 pub mod network;
 pub mod operator;
 mod refusal;
+mod runtime;
 mod size;
 mod sync;
 
@@ -18,4 +19,10 @@ pub use audit::Audit;
 pub use journal::{Event, EventKind, Totals};
 pub use name::Name;
 pub use refusal::{Budget, Code, Holder, Refusal, Shortage, Unit};
+#[cfg(feature = "server")]
+pub use runtime::jobs;
+pub use runtime::{
+    Config, NamedOwners, NamedPools, Slot, SlotRequest, SlotSnapshot, SlotState, Snapshot, TaskEnvironment,
+    TaskManager,
+};
 pub use size::{InvalidSize, MemorySize};

@@ -41,6 +41,9 @@ pub enum StartError {
         /// What stood in the way.
         cause: String,
     },
+    /// The OS would not start a thread.
+    #[error("Could not start a thread: {0}")]
+    Thread(#[from] std::io::Error),
 }
 
 impl StartError {

@@ -1,3 +1,28 @@
-//! Network memory.
+//! Network memory: one pool of segments, all resident from the start, shared out among local pools.
+//!
+//! A [`LocalPool`] books the segments that it requires, and gets a share of the unbooked rest.
+//! [`ExclusiveBuffers`] are booked and held outright. A dry pool is back pressure, not an error.
+//!
+//! Every decision is Flink's. Its procedures call each other in both directions, so one lock covers them all
+//! (`ledger`). A request or recycle that needs no decision does without that lock (`stock`).
 
+mod audit;
+mod buffer;
+#[cfg(feature = "server")]
+pub(crate) mod exchange;
+mod exclusive;
+mod global;
+mod ledger;
+mod local;
+mod shortage;
+#[cfg(feature = "server")]
 pub mod sizing;
+mod stock;
+mod usage;
+mod waiter;
+
+pub use buffer::Buffer;
+pub use exclusive::{ExclusiveBuffers, ExclusiveRequest};
+pub use global::NetworkBufferPool;
+pub use local::{LocalPool, PoolConfig};
+pub use usage::{ExclusiveUsage, NetworkUsage, PoolUsage};

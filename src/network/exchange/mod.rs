@@ -1,0 +1,1 @@
+//! Records on their way between tasks: result subpartitions and input channels.

@@ -1,0 +1,135 @@
+//! The pool that holds every network segment.
+
+use std::{mem, sync::Arc, task::Waker, time::Duration};
+
+use super::{ExclusiveBuffers, ExclusiveRequest, LocalPool, PoolConfig, ledger::Ledger};
+use crate::{
+    Code, MemorySize, Name, Refusal, StartError,
+    arena::{Mapping, Purpose, ensure_room},
+    journal::Journal,
+    sync::{Mutex, block_on, lock},
+};
+
+/// The most local pools and sets of exclusive buffers at once.
+const MAX_POOLS: usize = 50_000;
+
+/// All network memory of a TaskManager. Clones share it.
+///
+/// ```
+/// use segmentry::network::{NetworkBufferPool, PoolConfig};
+///
+/// let network = NetworkBufferPool::new(20 * 4096, 4096)?;
+/// let first = network.create_pool("first", PoolConfig::requiring(1))?;
+/// let second = network.create_pool("second", PoolConfig { max: 4, ..PoolConfig::requiring(2) })?;
+/// assert_eq!((first.size(), second.size()), (16, 4));
+///
+/// let mut buffer = second.try_request(None)?.expect("the pool is not dry");
+/// buffer.view_mut().append(b"record");
+/// assert_eq!(buffer.view().written(), b"record");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct NetworkBufferPool(pub(super) Arc<Network>);
+
+pub(super) struct Network {
+    ledger: Mutex<Ledger>,
+    pub segment_size: usize,
+    pub journal: Arc<Journal>,
+}
+
+impl Network {
+    /// Runs `work` under the lock, and wakes waiters after it: a waker may do anything.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> T {
+        let mut ledger = lock(&self.ledger);
+        let outcome = work(&mut ledger);
+        let woken = mem::take(&mut ledger.woken);
+        drop(ledger);
+        woken.into_iter().for_each(Waker::wake);
+        outcome
+    }
+
+    /// Like `with`, and journals a refusal after the lock.
+    pub fn decide<T>(&self, request: impl FnOnce(&mut Ledger) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        self.with(request).map_err(|refusal| self.journal.refuse(refusal))
+    }
+
+    fn ensure_bookable(&self, ledger: &Ledger, name: &Name, required: u32) -> Result<(), Refusal> {
+        if required > ledger.unbooked() {
+            return Err(ledger.refuse_booking(name, required, self.segment_size));
+        }
+        if ledger.accounts.len() >= MAX_POOLS {
+            return Err(Refusal::limit("pools and sets of exclusive buffers", MAX_POOLS));
+        }
+        Ok(())
+    }
+}
+
+impl NetworkBufferPool {
+    /// A pool outside any [`TaskManager`](crate::TaskManager), of as many segments as fit in `bytes`.
+    pub fn new(bytes: u64, segment_size: usize) -> Result<Self, StartError> {
+        ensure_room(bytes, 0)?;
+        Self::with_journal(bytes, segment_size, Arc::default())
+    }
+
+    pub(crate) fn with_journal(
+        bytes: u64,
+        segment_size: usize,
+        journal: Arc<Journal>,
+    ) -> Result<Self, StartError> {
+        let mut mapping = Mapping::new(Purpose::Network, bytes, segment_size)?;
+        mapping.populate();
+        let segments = mapping.segment_count();
+        tracing::info!(
+            "Allocated {} for network buffer pool (number of memory segments: {segments}, bytes per segment: \
+             {segment_size}).",
+            MemorySize(u64::from(segments) * segment_size as u64).human()
+        );
+        let ledger = Mutex::new(Ledger::new(mapping));
+        Ok(Self(Arc::new(Network { ledger, segment_size, journal })))
+    }
+
+    /// The size of a buffer in bytes.
+    pub fn segment_size(&self) -> usize {
+        self.0.segment_size
+    }
+
+    /// Books what the pool requires, and shares the unbooked segments anew among all pools.
+    pub fn create_pool(&self, id: &str, config: PoolConfig) -> Result<LocalPool, Refusal> {
+        let id = Name::new("id", id)?;
+        let stock = self.0.decide(|ledger| {
+            if ledger.ids.contains(&id) {
+                return Err(Refusal::new(Code::PoolExists, format!("A pool with the id {id:?} exists.")));
+            }
+            config.validate()?;
+            self.0.ensure_bookable(ledger, &id, config.required)?;
+            ledger.ids.insert(id.clone());
+            Ok(ledger.open(&self.0, id.clone(), config, false))
+        })?;
+        Ok(LocalPool::of(stock, id, config.subpartitions))
+    }
+
+    /// Books `count` segments that belong to no pool, and takes those that are free.
+    ///
+    /// The rest come as pools return what is now beyond their size: await [`ExclusiveRequest::filled`].
+    pub fn request_exclusive(&self, owner: &str, count: u32) -> Result<ExclusiveRequest, Refusal> {
+        let owner = Name::new("owner", owner)?;
+        let config = PoolConfig { max: count, ..PoolConfig::requiring(count) };
+        let stock = self.0.decide(|ledger| {
+            self.0.ensure_bookable(ledger, &owner, count)?;
+            Ok(ledger.open(&self.0, owner.clone(), config, true))
+        })?;
+        Ok(ExclusiveRequest::of(LocalPool::of(stock, owner, 0)))
+    }
+
+    /// Like [`Self::request_exclusive`], and blocks for at most `timeout` until all have come.
+    pub fn request_exclusive_blocking(
+        &self,
+        owner: &str,
+        count: u32,
+        timeout: Duration,
+    ) -> Result<ExclusiveBuffers, Refusal> {
+        let request = self.request_exclusive(owner, count)?;
+        block_on(request.filled(), timeout);
+        request.finish()
+    }
+}

@@ -1,0 +1,372 @@
+//! Flink's decisions about network segments. The order of steps matters once the global pool runs dry.
+//!
+//! Between operations, a pool that is below its size and has no idle segment is on the waiting stack, and
+//! then no segment is free. So refreshing a pool that has not changed does nothing, and may be skipped or
+//! repeated without departing from Flink.
+
+use std::{collections::BTreeMap, mem, sync::Arc, task::Waker};
+
+use foldhash::HashSet;
+use slab::Slab;
+
+use super::{
+    PoolConfig,
+    global::Network,
+    stock::{Loan, Node, Stock},
+};
+use crate::{
+    Name,
+    arena::{FREE, Linked, Mapping, Segment},
+};
+
+pub(super) struct Ledger {
+    pub free: Vec<Node>,
+    /// By segment, the key of the account that holds it.
+    pub holders: Vec<u32>,
+    /// What accounts require. Only a sum: a booked segment can be in another pool's hands.
+    pub booked: u32,
+    pub accounts: Slab<Account>,
+    /// Of the local pools that are listed.
+    pub ids: HashSet<Name>,
+    /// The live pools that can use more than they require, oldest first.
+    resizable: Vec<Share>,
+    /// Local pools that found no free segment, newest last.
+    waiting: Vec<usize>,
+    /// Exclusive requests that are still short, oldest first.
+    filling: Vec<usize>,
+    /// To be woken once the lock is released.
+    pub woken: Vec<Waker>,
+    pub next_serial: u64,
+}
+
+/// What redistribution reads, packed apart from the accounts so that a thousand pools fit in the cache.
+struct Share {
+    key: u32,
+    wanted: u32,
+    granted: u32,
+}
+
+/// A local pool, or a set of exclusive buffers.
+pub(super) struct Account {
+    pub name: Name,
+    pub exclusive: bool,
+    pub config: PoolConfig,
+    pub stock: Arc<Stock>,
+    /// Gives the order of creation.
+    pub serial: u64,
+    /// The quota.
+    pub size: u32,
+    /// Idle or lent.
+    pub held: u32,
+    pub destroyed: bool,
+    /// By the serial of their request.
+    pub waiters: BTreeMap<u64, Waker>,
+    /// In `waiting` or `filling`.
+    queued: bool,
+    has_handle: bool,
+}
+
+impl Account {
+    /// A destroyed pool is listed until its last buffer is back.
+    pub fn is_listed(&self) -> bool {
+        !self.destroyed || self.held > 0
+    }
+
+    fn may_overdraw(&self) -> bool {
+        self.held.checked_sub(self.size).is_some_and(|over| over < self.config.overdraft)
+    }
+}
+
+impl Ledger {
+    pub fn new(mapping: Mapping) -> Self {
+        let loan = |segment| Linked::new(Loan { segment, stock: None, subpartition: None });
+        let free: Vec<_> = Segment::all_of(mapping).rev().map(loan).collect();
+        Self {
+            holders: vec![FREE; free.len()],
+            free,
+            booked: 0,
+            accounts: Slab::new(),
+            ids: HashSet::default(),
+            resizable: Vec::new(),
+            waiting: Vec::new(),
+            filling: Vec::new(),
+            woken: Vec::new(),
+            next_serial: 0,
+        }
+    }
+
+    pub fn unbooked(&self) -> u32 {
+        self.holders.len() as u32 - self.booked
+    }
+
+    pub fn serial(&mut self) -> u64 {
+        self.next_serial += 1;
+        self.next_serial
+    }
+
+    /// Books `config.required`, which the caller has seen to fit.
+    pub fn open(
+        &mut self,
+        network: &Arc<Network>,
+        name: Name,
+        config: PoolConfig,
+        exclusive: bool,
+    ) -> Arc<Stock> {
+        let key = self.accounts.vacant_key();
+        let stock = Stock::new(network.clone(), key, config.max_buffers_per_channel);
+        let serial = self.serial();
+        self.booked += config.required;
+        self.accounts.insert(Account {
+            name,
+            exclusive,
+            config,
+            stock: stock.clone(),
+            serial,
+            size: config.required,
+            held: 0,
+            destroyed: false,
+            waiters: BTreeMap::new(),
+            queued: false,
+            has_handle: true,
+        });
+        if config.required < config.max {
+            self.resizable.push(Share { key: key as u32, wanted: config.max - config.required, granted: 0 });
+        }
+        // An exclusive request takes its segments only after the pools have shrunk to make room.
+        if exclusive {
+            self.redistribute();
+            self.refresh(key);
+        } else {
+            self.refresh(key);
+            self.redistribute();
+        }
+        stock
+    }
+
+    /// Takes an idle segment, or else an overdraft one.
+    pub fn lend(&mut self, key: usize, subpartition: Option<u32>) -> Option<Node> {
+        let account = &mut self.accounts[key];
+        let mut shelf = account.stock.shelf();
+        if shelf.idle.is_empty()
+            && account.may_overdraw()
+            && let Some(node) = self.free.pop()
+        {
+            shelf.idle.push(assign(node, &account.stock, &mut self.holders));
+            account.held += 1;
+        }
+        let node = shelf.lend(subpartition);
+        drop(shelf);
+        self.enforce_size(key);
+        node
+    }
+
+    /// Takes a buffer that could not simply go back on its shelf.
+    pub fn recycle(&mut self, node: Node) {
+        let key = node.stock().key;
+        let account = &self.accounts[key];
+        if account.held > account.size || account.destroyed {
+            account.stock.shelf().count_in(&node);
+            self.give_back(key, [node]);
+            self.refresh(key);
+            self.retire(key);
+        } else {
+            account.stock.shelf().restock(node);
+            self.refresh(key);
+        }
+    }
+
+    /// Returns up to `count` idle exclusive segments, and their booking. Says how many that was.
+    pub fn release_exclusive(&mut self, key: usize, count: usize) -> usize {
+        let nodes = self.take_idle(key, count);
+        let released = nodes.len();
+        self.resize_exclusive(key, self.accounts[key].size - released as u32);
+        self.give_back(key, nodes);
+        self.redistribute();
+        released
+    }
+
+    /// Moves the idle segments of one exclusive account to another, with their booking.
+    pub fn move_exclusive(&mut self, from: usize, to: usize) {
+        let nodes = self.take_idle(from, usize::MAX);
+        let count = nodes.len() as u32;
+        let stock = &self.accounts[to].stock;
+        stock.shelf().idle.extend(nodes.into_iter().map(|node| assign(node, stock, &mut self.holders)));
+        self.accounts[from].held -= count;
+        self.accounts[to].held += count;
+        self.resize_exclusive(from, self.accounts[from].size - count);
+        self.resize_exclusive(to, self.accounts[to].size + count);
+        self.refresh(to);
+    }
+
+    pub fn destroy(&mut self, key: usize) {
+        let account = &self.accounts[key];
+        if account.destroyed {
+            return;
+        }
+        if !account.exclusive {
+            // Flink empties the pool while it is live and its flag is stale. If that says "available",
+            // the pool is passed over, and otherwise it may take one of its own segments again.
+            if account.stock.shelf().is_ready() {
+                self.dequeue(key);
+            }
+            while self.give_back_one(key) {}
+        }
+        self.dequeue(key);
+        self.accounts[key].destroyed = true;
+        self.refresh(key);
+        let idle = self.take_idle(key, usize::MAX);
+        self.give_back(key, idle);
+        self.booked -= self.accounts[key].config.required;
+        self.resizable.retain(|share| share.key as usize != key);
+        self.redistribute();
+        self.retire(key);
+    }
+
+    /// Destroys the pool, whose handle is gone.
+    pub fn close(&mut self, key: usize) {
+        self.destroy(key);
+        let account = &mut self.accounts[key];
+        account.has_handle = false;
+        if !account.is_listed() {
+            self.accounts.remove(key);
+        }
+    }
+
+    /// Keeps a segment at hand, so that "available" is a promise, and tells the fast path and the waiters.
+    pub fn refresh(&mut self, key: usize) {
+        let account = &mut self.accounts[key];
+        let mut shelf = account.stock.shelf();
+        let room = if account.destroyed { 0 } else { account.size.saturating_sub(account.held) };
+        let wanted = if account.exclusive { room } else { room.min(shelf.idle.is_empty().into()) } as usize;
+        let taken = self.free.drain(self.free.len().saturating_sub(wanted)..);
+        let count = taken.len();
+        shelf.idle.extend(taken.map(|node| assign(node, &account.stock, &mut self.holders)));
+        account.held += count as u32;
+        if count < wanted && !mem::replace(&mut account.queued, true) {
+            if account.exclusive { &mut self.filling } else { &mut self.waiting }.push(key);
+        }
+
+        let growing = account.held < account.size && !account.destroyed;
+        shelf.ask_ledger_below =
+            if growing { 2 } else { (account.destroyed || account.may_overdraw()).into() };
+        // Diverting before looking is what rules out a lost wake-up.
+        let must_decide = account.destroyed || account.held > account.size;
+        account.stock.divert_recycles(&mut shelf, must_decide || !account.waiters.is_empty());
+        let ready = shelf.is_ready() && !(account.exclusive && growing);
+        if !account.waiters.is_empty() && (ready || account.destroyed) {
+            self.woken.extend(mem::take(&mut account.waiters).into_values());
+            account.stock.divert_recycles(&mut shelf, must_decide);
+        }
+    }
+
+    /// Moves segments that `key` held to the global pool, and offers them to all who wait.
+    fn give_back(&mut self, key: usize, nodes: impl IntoIterator<Item = Node, IntoIter: ExactSizeIterator>) {
+        let nodes = nodes.into_iter();
+        if nodes.len() == 0 {
+            return;
+        }
+        self.accounts[key].held -= nodes.len() as u32;
+        for mut node in nodes {
+            self.holders[node.segment.index()] = FREE;
+            node.stock = None;
+            self.free.push(node);
+        }
+        // In Flink the two kinds race. Exclusive requests go first here: they have a timeout to meet.
+        let (filling, waiting) = (mem::take(&mut self.filling), mem::take(&mut self.waiting));
+        for key in filling.into_iter().chain(waiting.into_iter().rev()) {
+            self.accounts[key].queued = false;
+            self.refresh(key);
+        }
+    }
+
+    fn give_back_one(&mut self, key: usize) -> bool {
+        let node = self.accounts[key].stock.shelf().idle.pop();
+        let found = node.is_some();
+        self.give_back(key, node);
+        found
+    }
+
+    fn take_idle(&mut self, key: usize, count: usize) -> Vec<Node> {
+        let mut shelf = self.accounts[key].stock.shelf();
+        let keep = shelf.idle.len().saturating_sub(count);
+        shelf.idle.split_off(keep)
+    }
+
+    /// Shares the unbooked segments among the resizable pools, by how many more each could use.
+    fn redistribute(&mut self) {
+        let spare = self.unbooked();
+        let wanted: u64 = self.resizable.iter().map(|share| u64::from(share.wanted.min(spare))).sum();
+        let shared = wanted.min(spare.into());
+        // Carrying the remainder gives Flink's differences of running sums, and cannot overflow.
+        let mut remainder = 0;
+        let (mut want, mut whole, mut part) = (0, 0, 0);
+        for index in 0..self.resizable.len() {
+            let share = &mut self.resizable[index];
+            // Neighbours mostly want the same, which saves the division.
+            if share.wanted.min(spare) != want {
+                want = share.wanted.min(spare);
+                (whole, part) = (shared * u64::from(want) / wanted, shared * u64::from(want) % wanted);
+            }
+            remainder += part;
+            let carries = remainder >= wanted.max(1);
+            remainder -= if carries { wanted } else { 0 };
+            let granted = whole as u32 + u32::from(carries);
+            if mem::replace(&mut share.granted, granted) != granted {
+                let key = share.key as usize;
+                self.resize(key, granted);
+            }
+        }
+    }
+
+    fn resize(&mut self, key: usize, granted: u32) {
+        let account = &mut self.accounts[key];
+        let old_size = mem::replace(&mut account.size, account.config.required + granted);
+        // Far from its quota before and after, the pool has nothing to do, and is not even locked.
+        if account.held >= old_size.min(account.size) {
+            self.enforce_size(key);
+        }
+    }
+
+    /// Returns the idle segments beyond the pool's size. Buffers in use are never taken back.
+    fn enforce_size(&mut self, key: usize) {
+        // First, so that no recycle can slip onto the shelf after the last look at it.
+        self.refresh(key);
+        let is_over = |account: &Account| account.held > account.size;
+        if is_over(&self.accounts[key]) {
+            while is_over(&self.accounts[key]) && self.give_back_one(key) {}
+            self.refresh(key);
+        }
+    }
+
+    fn resize_exclusive(&mut self, key: usize, size: u32) {
+        let account = &mut self.accounts[key];
+        self.booked = self.booked - account.size + size;
+        (account.size, account.config.required, account.config.max) = (size, size, size);
+    }
+
+    fn dequeue(&mut self, key: usize) {
+        if mem::take(&mut self.accounts[key].queued) {
+            self.waiting.retain(|&queued| queued != key);
+            self.filling.retain(|&queued| queued != key);
+        }
+    }
+
+    /// Frees the id of a destroyed pool whose last buffer has just come back.
+    fn retire(&mut self, key: usize) {
+        let account = &self.accounts[key];
+        if !account.is_listed() {
+            if !account.exclusive {
+                self.ids.remove(&account.name);
+            }
+            if !account.has_handle {
+                self.accounts.remove(key);
+            }
+        }
+    }
+}
+
+fn assign(mut node: Node, stock: &Arc<Stock>, holders: &mut [u32]) -> Node {
+    holders[node.segment.index()] = stock.key as u32;
+    node.stock = Some(stock.clone());
+    node
+}

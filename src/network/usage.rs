@@ -1,0 +1,119 @@
+//! Who holds the network segments, as plain values.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{NetworkBufferPool, ledger::Account};
+use crate::Name;
+
+/// One local pool's figures, in segments.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct PoolUsage {
+    /// The pool's id.
+    pub id: Name,
+    /// What is booked for it, unless it is destroyed.
+    pub required: u32,
+    /// Its greatest size; 2147483647 means no limit.
+    pub max: u32,
+    /// How many subpartitions requests may name.
+    pub subpartitions: u32,
+    /// Its quota.
+    pub size: u32,
+    /// Handed out.
+    pub used: u32,
+    /// Held, and not handed out.
+    pub idle: u32,
+    /// The part of `used` that is beyond `size`.
+    pub overdrawn: u32,
+    /// Whether a segment is idle, and no subpartition has its limit out. If not, there is back pressure.
+    pub is_available: bool,
+    /// A destroyed pool is listed until its last buffer is back.
+    pub destroyed: bool,
+    /// Requests that wait for a buffer.
+    pub waiters: usize,
+    /// Buffers handed out so far.
+    pub granted_total: u64,
+    /// Requests that found the pool dry.
+    pub dry_total: u64,
+}
+
+/// The exclusive segments of one owner, over all its requests.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct ExclusiveUsage {
+    /// The owner's name.
+    pub owner: Name,
+    /// Segments held.
+    pub segments: u32,
+    /// The part of `segments` that is lent as buffers.
+    pub used: u32,
+    /// Segments that are booked and have not come yet.
+    pub awaited: u32,
+}
+
+/// How all network memory is used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct NetworkUsage {
+    /// All segments.
+    pub total_segments: u32,
+    /// Those that no pool or owner holds.
+    pub available_segments: u32,
+    /// Those booked by live pools and exclusive owners.
+    pub required_segments: u32,
+    /// The local pools, oldest first.
+    pub pools: Vec<PoolUsage>,
+    /// The exclusive owners, by name.
+    pub exclusive: Vec<ExclusiveUsage>,
+}
+
+impl Account {
+    pub fn usage(&self) -> PoolUsage {
+        let shelf = self.stock.shelf();
+        let idle = shelf.idle.len() as u32;
+        PoolUsage {
+            id: self.name.clone(),
+            required: self.config.required,
+            max: self.config.max,
+            subpartitions: self.config.subpartitions,
+            size: self.size,
+            used: self.held - idle,
+            idle,
+            overdrawn: self.held.saturating_sub(self.size),
+            is_available: shelf.is_ready(),
+            destroyed: self.destroyed,
+            waiters: self.waiters.len(),
+            granted_total: shelf.granted_total,
+            dry_total: shelf.dry_total,
+        }
+    }
+}
+
+impl NetworkBufferPool {
+    /// Who holds what, as of now.
+    pub fn usage(&self) -> NetworkUsage {
+        self.0.with(|ledger| {
+            let listed = ledger.accounts.iter().map(|(_, account)| account).filter(|it| it.is_listed());
+            let (sets, mut pools): (Vec<_>, Vec<_>) = listed.partition(|account| account.exclusive);
+            pools.sort_unstable_by_key(|pool| pool.serial);
+
+            let mut exclusive = BTreeMap::new();
+            for set in sets.into_iter().filter(|set| set.size > 0) {
+                let blank = || ExclusiveUsage { owner: set.name.clone(), segments: 0, used: 0, awaited: 0 };
+                let owner = exclusive.entry(&set.name).or_insert_with(blank);
+                owner.segments += set.held;
+                owner.used += set.usage().used;
+                owner.awaited += if set.destroyed { 0 } else { set.size - set.held };
+            }
+            NetworkUsage {
+                total_segments: ledger.holders.len() as u32,
+                available_segments: ledger.free.len() as u32,
+                required_segments: ledger.booked,
+                pools: pools.into_iter().map(Account::usage).collect(),
+                exclusive: exclusive.into_values().collect(),
+            }
+        })
+    }
+}

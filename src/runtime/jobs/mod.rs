@@ -1,0 +1,1 @@
+//! Datasets, and jobs that sort, join and stream them.

@@ -1,0 +1,20 @@
+//! The TaskManager: its slots, the tasks in them, and its two kinds of memory.
+
+mod config;
+#[cfg(feature = "server")]
+pub mod jobs;
+mod named_owners;
+mod named_pools;
+mod slot;
+mod slot_table;
+mod snapshot;
+mod task;
+mod task_manager;
+
+pub use config::Config;
+pub use named_owners::NamedOwners;
+pub use named_pools::NamedPools;
+pub use slot::{Slot, SlotRequest, SlotState};
+pub use snapshot::{SlotSnapshot, Snapshot};
+pub use task::TaskEnvironment;
+pub use task_manager::TaskManager;

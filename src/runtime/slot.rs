@@ -1,0 +1,67 @@
+//! A slot, and the request for one.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::NamedOwners;
+use crate::{Name, memory::MemoryManager};
+
+/// A request for a slot. Everything in it is optional.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SlotRequest<'a> {
+    /// By default a fresh one. Repeating a request with the same id is a retry, and changes nothing.
+    pub id: Option<&'a str>,
+    /// The job that the slot is for; by default `default`.
+    pub job: Option<&'a str>,
+    /// Its size in bytes; by default [`Config::default_slot_bytes`](crate::Config::default_slot_bytes).
+    pub managed_memory: Option<u64>,
+    /// A place below [`Config::slots`](crate::Config::slots) that no other slot has.
+    pub index: Option<u32>,
+    /// Starts it as Flink does: [`SlotState::Allocated`], with its timer running. By default it is active.
+    pub inactive: bool,
+}
+
+/// Where a slot is in its life. Its memory can be used in all three states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum SlotState {
+    /// It is freed unless it is activated in time.
+    Allocated,
+    /// It takes tasks.
+    Active,
+    /// It has been freed, and waits for its tasks to exit.
+    Releasing,
+}
+
+/// A reference to a slot. The slot itself lasts until it is [freed](crate::TaskManager::free_slot).
+#[derive(Clone)]
+pub struct Slot {
+    pub(super) memory: MemoryManager,
+    pub(super) named: Arc<NamedOwners>,
+}
+
+impl Slot {
+    /// The slot's id.
+    pub fn id(&self) -> &Name {
+        self.memory.slot()
+    }
+
+    /// The slot's memory manager.
+    pub fn memory(&self) -> &MemoryManager {
+        &self.memory
+    }
+
+    /// The owners whose handles the slot keeps, for callers that have only names.
+    pub fn named_owners(&self) -> &NamedOwners {
+        &self.named
+    }
+}
+
+impl std::fmt::Debug for Slot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Slot").field(self.id()).finish()
+    }
+}

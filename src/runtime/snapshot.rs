@@ -1,0 +1,78 @@
+//! Everything about a TaskManager, as one plain value.
+
+use serde::Serialize;
+
+use super::{SlotState, TaskManager, slot_table::Entry};
+use crate::{
+    Name, Refusal, Totals,
+    memory::{Detail, ManagedUsage, SlotUsage},
+    network::NetworkUsage,
+    sync::lock,
+};
+
+/// Who holds what. The managed figures are of one instant, and the network figures of the next.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Snapshot {
+    /// The size of a page and of a network buffer, in bytes.
+    pub segment_size: usize,
+    /// Managed memory as a whole.
+    pub managed: ManagedUsage,
+    /// The slots, oldest first.
+    pub slots: Vec<SlotSnapshot>,
+    /// Network memory.
+    pub network: NetworkUsage,
+    /// Counts since the start.
+    pub totals: Totals,
+}
+
+/// One slot and its memory.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct SlotSnapshot {
+    /// Its id, and how its budget is used.
+    #[serde(flatten)]
+    pub usage: SlotUsage,
+    /// The job that it is for.
+    pub job: Name,
+    /// Its place among the configured slots, if it asked for one.
+    pub index: Option<u32>,
+    /// Where it is in its life.
+    pub state: SlotState,
+    /// The tasks in it, by name.
+    pub tasks: Vec<Name>,
+}
+
+impl Entry {
+    fn snapshot(&self, usage: SlotUsage) -> SlotSnapshot {
+        let tasks = self.tasks.keys().cloned().collect();
+        SlotSnapshot { usage, job: self.job.clone(), index: self.index, state: self.state, tasks }
+    }
+}
+
+impl TaskManager {
+    /// Who holds what, as of now.
+    pub fn snapshot(&self) -> Snapshot {
+        self.look(Detail::Counts)
+    }
+
+    /// The same for one slot.
+    pub fn slot_snapshot(&self, id: &str) -> Result<SlotSnapshot, Refusal> {
+        self.decide(|table| table.entry(id).map(|entry| entry.snapshot(entry.slot.memory.usage())))
+    }
+
+    pub(crate) fn look(&self, detail: Detail) -> Snapshot {
+        let table = lock(&self.0.slots);
+        let keys = table.entries.values().map(|entry| entry.slot.memory.key());
+        let (managed, usages) = self.0.memory.usage(keys, detail);
+        let slots = table.entries.values().zip(usages).map(|(entry, usage)| entry.snapshot(usage)).collect();
+        drop(table);
+        Snapshot {
+            segment_size: self.0.config.segment_size,
+            managed,
+            slots,
+            network: self.0.network.usage(),
+            totals: self.0.journal.totals(),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The memory layer through its public API.
+
+mod traces;
