@@ -1,6 +1,6 @@
 //! Segments that one holder has taken from a free list.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{Mapping, SegmentMut, SegmentRef, mapping::Token};
 
@@ -39,9 +39,12 @@ impl Batch {
     }
 
     #[inline]
-    pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = SegmentMut<'_>> + DoubleEndedIterator {
+    pub fn range_mut(
+        &mut self,
+        range: Range<usize>,
+    ) -> impl ExactSizeIterator<Item = SegmentMut<'_>> + DoubleEndedIterator {
         // SAFETY: every token here is of `self.mapping`.
-        self.tokens.iter_mut().map(|token| unsafe { self.mapping.view_mut(token) })
+        self.tokens[range].iter_mut().map(|token| unsafe { self.mapping.view_mut(token) })
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
@@ -52,9 +55,15 @@ impl Batch {
         Self { mapping: self.mapping.clone(), tokens: self.tokens.split_off(at) }
     }
 
-    pub fn append(&mut self, other: &mut Self) {
+    pub fn rotate_left(&mut self, count: usize) {
+        self.tokens.rotate_left(count);
+    }
+
+    /// Moves the last `count` tokens of `other` to the end.
+    pub fn take_from(&mut self, other: &mut Self, count: usize) {
         other.assert_is_of(&self.mapping);
-        self.tokens.append(&mut other.tokens);
+        let keep = other.len().checked_sub(count).expect("the batch has that many segments");
+        self.tokens.extend(other.tokens.drain(keep..));
     }
 
     pub fn shrink_to_fit(&mut self) {

@@ -28,11 +28,10 @@ pub(crate) use return_stack::{Homing, Linked, ReturnStack};
 pub(crate) use segment::Segment;
 pub use view::{OutOfBounds, SegmentMut, SegmentRef};
 
-/// Asks the processor to start loading the cache line of `value`.
+/// Asks the processor to start loading the cache line at `address`, which need not be valid.
 #[inline(always)]
-#[allow(dead_code)]
-pub(crate) fn prefetch<T: ?Sized>(value: &T) {
-    let address = std::ptr::from_ref(value).cast::<i8>();
+pub(crate) fn prefetch<T: ?Sized>(address: *const T) {
+    let address = address.cast::<i8>();
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that cannot fault, and SSE is part of x86-64.
     unsafe {

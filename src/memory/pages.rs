@@ -1,5 +1,7 @@
 //! A batch of pages.
 
+use std::ops::Range;
+
 use super::{Owner, shortage::Request};
 use crate::{Refusal, SegmentMut, SegmentRef, arena::Batch};
 
@@ -27,7 +29,6 @@ impl Pages {
     }
 
     /// Like [`Self::grow`], for the pages without which an operator cannot work at all.
-    #[allow(dead_code)]
     pub(crate) fn grow_to_minimum(&mut self, count: usize) -> Result<(), Refusal> {
         self.grow_or(count, Request::Minimum(count as u64))
     }
@@ -82,7 +83,18 @@ impl Pages {
     /// Every page, for writing.
     #[inline]
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = SegmentMut<'_>> + DoubleEndedIterator {
-        self.batch.iter_mut()
+        self.batch.range_mut(0..self.len())
+    }
+
+    /// Some of the pages, for writing. Panics if `range` goes beyond the length.
+    #[inline]
+    pub(crate) fn range_mut(&mut self, range: Range<usize>) -> impl Iterator<Item = SegmentMut<'_>> {
+        self.batch.range_mut(range)
+    }
+
+    /// Renumbers the pages so that the first `count` come last.
+    pub(crate) fn rotate_left(&mut self, count: usize) {
+        self.batch.rotate_left(count);
     }
 
     /// Exchanges the numbers of two pages, copying no byte. Panics if either is out of range.
@@ -97,8 +109,13 @@ impl Pages {
 
     /// Moves all pages of `other` to the end. Panics if they are another owner's.
     pub fn append(&mut self, other: &mut Self) {
+        self.take_from(other, other.len());
+    }
+
+    /// Moves the last `count` pages of `other` to the end. Panics if they are too few or another owner's.
+    pub(crate) fn take_from(&mut self, other: &mut Self, count: usize) {
         assert!(self.owner.is(&other.owner), "pages change owner only by being released");
-        self.batch.append(&mut other.batch);
+        self.batch.take_from(&mut other.batch, count);
     }
 
     /// Frees the heap that was used to list pages since released.

@@ -1,1 +1,27 @@
-//! Sort and joins over managed pages.
+//! Sorts and joins that work in a slot's pages and spill to disk when those run out.
+//!
+//! A record is a key and a value, both bytes, of any length. Keys compare as bytes. Each operator takes its
+//! minimum of pages at once, grows as records arrive, and gives pages and files back when it is dropped.
+//!
+//! Records, indexes and I/O buffers are in pages. The heap holds only lists of pages and runs, and a copy of
+//! the few records in hand when they lie across a page boundary.
+
+mod error;
+mod hash_join;
+mod merge_join;
+mod progress;
+mod record;
+mod region;
+mod sort;
+mod spill;
+mod temp;
+mod workspace;
+
+pub use error::OperatorError;
+pub use hash_join::{HashJoin, HashProbe};
+pub use merge_join::SortMergeJoin;
+pub use progress::{Cancel, Phase, Progress};
+pub use record::{MAX_RECORD_BYTES, Record};
+pub use sort::{ExternalSort, Sorted};
+pub use temp::{TempError, TempFile, TempReader, TempSpace};
+pub use workspace::Resources;

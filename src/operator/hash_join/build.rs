@@ -1,0 +1,224 @@
+//! The first half of a pass: keeps what fits of the build side, and spills the rest by partition.
+
+use std::sync::Arc;
+
+use super::{
+    probe::{Probe, Spilled},
+    table::{Hash, INDEX_BYTES, KeyHasher, Table},
+};
+use crate::operator::{
+    TempFile,
+    error::Result,
+    record::{self, Record},
+    region::Region,
+    spill::{Spill, Writer},
+    workspace::Workspace,
+};
+
+/// With plenty of memory, there is a partition for each so many bytes of it.
+const BYTES_PER_PARTITION: usize = 512 << 10;
+const MAX_PARTITIONS: usize = 256;
+/// A split frees the pages that it has read in so many steps, since each step renumbers the rest.
+const SPLIT_STEPS: usize = 64;
+
+/// How many partitions to make. Each takes a page at least, so a small budget gets few.
+fn fan_out(workspace: &Workspace) -> usize {
+    let pages = workspace.held_pages();
+    let wanted = (pages * workspace.page_bytes() / BYTES_PER_PARTITION).clamp(16, MAX_PARTITIONS);
+    1 << wanted.min(pages / 4).max(2).ilog2()
+}
+
+/// Which keys a partition has, as far as it matters: one key alone cannot be split further.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keys {
+    None,
+    One(Hash),
+    Many,
+}
+
+impl Keys {
+    #[inline]
+    fn add(&mut self, hash: Hash) {
+        *self = if *self == Self::None || *self == Self::One(hash) { Self::One(hash) } else { Self::Many };
+    }
+
+    #[inline]
+    pub fn may_contain(self, hash: Hash) -> bool {
+        self == Self::Many || self == Self::One(hash)
+    }
+}
+
+struct Partition {
+    /// Has at least one page, until the partition is spilled and its pages go to `writer`.
+    records: Region,
+    writer: Option<Writer>,
+    count: usize,
+    keys: Keys,
+}
+
+impl Partition {
+    fn new(workspace: &mut Workspace) -> Self {
+        Self { records: workspace.region(1), writer: None, count: 0, keys: Keys::None }
+    }
+}
+
+/// Starts as one partition, and splits only when pages run out and the size of the memory is known.
+pub(super) struct Build {
+    hasher: KeyHasher,
+    partitions: Vec<Partition>,
+    /// Set aside for the table of the `resident` records, and before the split for the partitions' first pages.
+    index: Region,
+    resident: usize,
+    /// Set aside for the probe records that wait for their lookups.
+    queue: Region,
+    file: Option<Arc<TempFile>>,
+}
+
+impl Build {
+    /// The pages that a build takes beside those for records: two of the index, and the queue.
+    pub const OVERHEAD_PAGES: usize = 3;
+
+    pub fn new(workspace: &mut Workspace) -> Self {
+        Self {
+            hasher: KeyHasher::default(),
+            partitions: vec![Partition::new(workspace)],
+            index: workspace.region(2),
+            resident: 0,
+            queue: workspace.region(1),
+            file: None,
+        }
+    }
+
+    pub fn file(&self) -> Option<Arc<TempFile>> {
+        self.file.clone()
+    }
+
+    /// Adds `record` to a build that has not split, unless there are no pages for it.
+    #[inline]
+    pub fn try_push(&mut self, record: Record, workspace: &mut Workspace) -> bool {
+        self.try_keep(0, record, workspace)
+    }
+
+    /// Adds `record`, and spills as needed.
+    #[inline]
+    pub fn push(&mut self, record: Record, workspace: &mut Workspace) -> Result<()> {
+        if self.partitions.len() == 1 {
+            if self.try_push(record, workspace) {
+                return Ok(());
+            }
+            self.split(workspace)?;
+        }
+        self.push_partitioned(record, workspace)
+    }
+
+    #[inline]
+    fn push_partitioned(&mut self, record: Record, workspace: &mut Workspace) -> Result<()> {
+        let hash = self.hasher.hash(record.0);
+        let number = hash.partition(self.partitions.len());
+        self.partitions[number].keys.add(hash);
+        loop {
+            let partition = &mut self.partitions[number];
+            if let Some(writer) = &mut partition.writer {
+                partition.count += 1;
+                return writer.push(record, workspace);
+            }
+            if self.try_keep(number, record, workspace) {
+                return Ok(());
+            }
+            self.spill_largest(number, workspace)?;
+        }
+    }
+
+    #[inline]
+    fn try_keep(&mut self, number: usize, record: Record, workspace: &mut Workspace) -> bool {
+        let size = record::size(record);
+        let fits = size <= self.partitions[number].records.room() && self.index_bytes() <= self.index.room();
+        if !fits && !self.grow(number, size, workspace) {
+            return false;
+        }
+        let partition = &mut self.partitions[number];
+        partition.records.push(record);
+        partition.count += 1;
+        self.resident += 1;
+        true
+    }
+
+    /// The size of the index with one more record.
+    #[inline]
+    fn index_bytes(&self) -> usize {
+        (self.resident + 1) * INDEX_BYTES
+    }
+
+    #[cold]
+    fn grow(&mut self, number: usize, size: usize, workspace: &mut Workspace) -> bool {
+        let (index_bytes, unsplit) = (self.index_bytes(), self.partitions.len() == 1);
+        let records = &mut self.partitions[number].records;
+        let fits = workspace.reserve(records, records.len() + size)
+            && workspace.reserve(&mut self.index, index_bytes);
+        if fits && unsplit {
+            let split_pages = fan_out(workspace) + 2 * workspace.held_pages() / SPLIT_STEPS;
+            workspace.reserve(&mut self.index, split_pages * workspace.page_bytes());
+        }
+        fits
+    }
+
+    /// Deals the records out to partitions. The pages that have been read become theirs.
+    #[cold]
+    fn split(&mut self, workspace: &mut Workspace) -> Result<()> {
+        workspace.shrink(&mut self.index, 0);
+        let mut unsplit = self.partitions.remove(0).records;
+        let used_pages = unsplit.len().div_ceil(workspace.page_bytes());
+        workspace.shrink(&mut unsplit, used_pages);
+        let count = 1 << fan_out(workspace).min(workspace.spare_pages()).ilog2();
+        self.partitions = (0..count).map(|_| Partition::new(workspace)).collect();
+        self.resident = 0;
+
+        let step = unsplit.len() / SPLIT_STEPS;
+        let (mut at, mut scratch) = (0, Vec::new());
+        while at < unsplit.len() {
+            workspace.check()?;
+            let record = unsplit.record(at, &mut scratch);
+            self.push_partitioned(record, workspace)?;
+            at += record::size(record);
+            if at > step.max(workspace.page_bytes()) {
+                at -= unsplit.discard_before(at);
+                let used_pages = unsplit.len().div_ceil(workspace.page_bytes());
+                workspace.shrink(&mut unsplit, used_pages);
+            }
+        }
+        workspace.recycle([unsplit]);
+        Ok(())
+    }
+
+    /// Spills the resident partition with the most pages, preferring `needy` among equals.
+    #[cold]
+    fn spill_largest(&mut self, needy: usize, workspace: &mut Workspace) -> Result<()> {
+        let file = self.file.take().map_or_else(|| workspace.create_file(), Ok)?;
+        self.file = Some(Arc::clone(&file));
+        let buffer_pages =
+            workspace.io_pages().min(workspace.held_pages() / 4 / self.partitions.len()).max(1);
+        let rank = |&number: &usize| (self.partitions[number].records.page_count(), number == needy);
+        let largest = (0..self.partitions.len()).max_by_key(rank).unwrap_or(needy);
+        let partition = &mut self.partitions[largest];
+        let writer = partition.writer.insert(Writer::new(Spill::new(file), partition.records.take()));
+        writer.shrink(buffer_pages, workspace)?;
+        self.resident -= partition.count;
+        let index_pages = self.index_bytes().div_ceil(workspace.page_bytes());
+        workspace.shrink(&mut self.index, index_pages);
+        Ok(())
+    }
+
+    /// Indexes the resident records, and turns the spilled partitions' buffers over to the probe side.
+    pub fn finish(self, workspace: &mut Workspace) -> Result<Probe> {
+        let (mut records, mut ranges, mut spilled) = (workspace.region(0), Vec::new(), Vec::new());
+        for partition in self.partitions {
+            ranges.push(records.append(partition.records));
+            spilled.push(match partition.writer {
+                Some(writer) => Some(Spilled::new(writer, partition.count, partition.keys, workspace)?),
+                None => None,
+            });
+        }
+        let table = Table::build(records, &ranges, self.resident, self.index, &self.hasher, workspace)?;
+        Ok(Probe::new(self.hasher, table, spilled, self.queue))
+    }
+}

@@ -1,0 +1,120 @@
+//! The hybrid hash join.
+
+mod build;
+mod lookups;
+mod probe;
+mod spilled;
+mod table;
+
+use std::sync::Arc;
+
+use build::Build;
+use probe::Probe;
+
+use super::{
+    OperatorError, Phase, Resources, TempFile,
+    error::Result,
+    workspace::{Minimum, Workspace},
+};
+
+/// Both sides of a partition to read, and a block of one record, which starts a page and so needs one less.
+const MINIMUM: Minimum = Minimum { windows: 3, pages: Build::OVERHEAD_PAGES - 1 };
+
+/// An inner join that indexes its build side and looks up each record of its probe side.
+///
+/// Push the whole build side first, which should be the smaller one. What does not fit is spilled by
+/// partition and joined at the end. Pairs come in no particular order.
+///
+/// ```
+/// use segmentry::operator::{HashJoin, OperatorError, Resources, TempSpace};
+/// # let memory = segmentry::memory::MemoryManager::new(2 << 20, 32 << 10)?;
+///
+/// let mut join = HashJoin::new(Resources::new(memory.owner("join")?, TempSpace::default()))?;
+/// join.push(b"1", b"Peru")?;
+/// join.push(b"2", b"Norway")?;
+///
+/// let mut rows = Vec::new();
+/// let mut emit = |_key: &[u8], country: &[u8], city: &[u8]| {
+///     rows.push([city, country].join(&b' '));
+///     Ok::<_, OperatorError>(())
+/// };
+/// let mut probe = join.into_probe()?;
+/// probe.push(b"2", b"Oslo", &mut emit)?;
+/// probe.push(b"3", b"Atlantis", &mut emit)?;
+/// probe.finish(&mut emit)?;
+/// assert_eq!(rows, [b"Oslo Norway"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct HashJoin {
+    build: Build,
+    workspace: Workspace,
+}
+
+impl HashJoin {
+    /// The fewest pages that this join runs in. They suffice for records of up to one page.
+    pub const MIN_PAGES: usize = MINIMUM.for_small_records();
+
+    /// Takes [`MIN_PAGES`](Self::MIN_PAGES), or is refused.
+    pub fn new(resources: Resources) -> Result<Self> {
+        let mut workspace = Workspace::new(resources, MINIMUM, Phase::Building)?;
+        Ok(Self { build: Build::new(&mut workspace), workspace })
+    }
+
+    /// Adds a record to the build side.
+    #[inline]
+    pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.workspace.admit((key, value))?;
+        self.build.push((key, value), &mut self.workspace).inspect_err(|_| self.workspace.end())
+    }
+
+    /// Ends the build side.
+    pub fn into_probe(self) -> Result<HashProbe> {
+        let Self { build, mut workspace } = self;
+        workspace.check()?;
+        let file = build.file();
+        let probe = Some(build.finish(&mut workspace)?);
+        workspace.progress.enter(Phase::Probing);
+        Ok(HashProbe { probe, workspace, _file: file })
+    }
+}
+
+/// The second half of a [`HashJoin`]. Dropping it gives back the join's pages and files.
+///
+/// Its `emit` is called with the key, the build value and the probe value of each pair. An error from `emit`
+/// ends the join and is passed on.
+pub struct HashProbe {
+    probe: Option<Probe>,
+    workspace: Workspace,
+    /// Freeing a large file is slow, and should not hold up the end of the results.
+    _file: Option<Arc<TempFile>>,
+}
+
+impl HashProbe {
+    /// Adds a record to the probe side. Its pairs are emitted in this call, a later one or [`finish`](Self::finish).
+    #[inline]
+    pub fn push<E: From<OperatorError>>(
+        &mut self,
+        key: &[u8],
+        value: &[u8],
+        mut emit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.workspace.admit((key, value))?;
+        let probe = self.probe.as_mut().ok_or(OperatorError::Ended)?;
+        probe.push((key, value), &self.workspace, &mut emit).inspect_err(|_| self.workspace.end())
+    }
+
+    /// Ends the probe side, and emits all remaining pairs.
+    pub fn finish<E: From<OperatorError>>(
+        &mut self,
+        mut emit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.workspace.check()?;
+        let mut probe = self.probe.take().ok_or(OperatorError::Ended)?;
+        probe.flush(&self.workspace, &mut emit)?;
+        self.workspace.progress.enter(Phase::Joining);
+        let pairs = probe.finish(0, &mut self.workspace)?;
+        spilled::join_all(pairs, &mut self.workspace, &mut emit)?;
+        self.workspace.progress.enter(Phase::Done);
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! How a record is laid out, in pages and in spill files alike: two lengths, the key, the value.
+
+/// The most bytes that a record's key and value may have together.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+
+/// A key and its value.
+pub type Record<'a> = (&'a [u8], &'a [u8]);
+
+pub(super) const HEADER_BYTES: usize = 8;
+
+/// The lengths that stand before a record.
+#[derive(Clone, Copy)]
+pub(super) struct Header {
+    pub key_len: usize,
+    pub value_len: usize,
+}
+
+impl Header {
+    #[inline]
+    pub fn of((key, value): Record) -> Self {
+        Self { key_len: key.len(), value_len: value.len() }
+    }
+
+    #[inline]
+    pub fn decode(bytes: [u8; HEADER_BYTES]) -> Self {
+        let word = u64::from_le_bytes(bytes);
+        Self { key_len: word as u32 as usize, value_len: (word >> 32) as usize }
+    }
+
+    #[inline]
+    pub fn encode(self) -> [u8; HEADER_BYTES] {
+        (self.key_len as u64 | (self.value_len as u64) << 32).to_le_bytes()
+    }
+
+    /// The bytes that the record takes, header included.
+    #[inline]
+    pub fn size(self) -> usize {
+        HEADER_BYTES + self.key_len + self.value_len
+    }
+}
+
+/// The bytes that `record` takes, header included.
+#[inline]
+pub(super) fn size(record: Record) -> usize {
+    Header::of(record).size()
+}
+
+/// The record at the start of `bytes`, if all of it is there.
+#[inline]
+pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
+    let (header, rest) = bytes.split_first_chunk()?;
+    let Header { key_len, value_len } = Header::decode(*header);
+    Some(rest.get(..key_len + value_len)?.split_at(key_len))
+}
+
+/// Writes `record` into `target`, which has its [`size`].
+#[inline]
+pub(super) fn write(record @ (key, value): Record, target: &mut [u8]) {
+    let (header, body) = target.split_at_mut(HEADER_BYTES);
+    let (key_target, value_target) = body.split_at_mut(key.len());
+    header.copy_from_slice(&Header::of(record).encode());
+    key_target.copy_from_slice(key);
+    value_target.copy_from_slice(value);
+}

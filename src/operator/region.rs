@@ -1,0 +1,234 @@
+//! Scattered pages, addressed as one run of bytes.
+
+use std::{cmp::Ordering, iter, mem, ops::Range};
+
+use bytemuck::Pod;
+
+use super::record::{self, HEADER_BYTES, Header, Record};
+use crate::{SegmentMut, arena::prefetch, memory::Pages};
+
+/// Bytes that are appended to pages and read by address. They may lie across a page boundary.
+///
+/// What lies in one page is lent in place. What does not is first gathered in the caller's `scratch`.
+pub(super) struct Region {
+    pages: Pages,
+    /// The base-two logarithm of the page size.
+    shift: u32,
+    len: usize,
+}
+
+impl Region {
+    pub fn new(pages: Pages) -> Self {
+        Self { shift: pages.owner().manager().page_size().ilog2(), pages, len: 0 }
+    }
+
+    /// Moves the pages and bytes out, and leaves this region without either.
+    pub fn take(&mut self) -> Self {
+        Self { pages: self.pages.split_off(0), shift: self.shift, len: mem::take(&mut self.len) }
+    }
+
+    /// Moves the last `count` pages of `source` to the end of this region.
+    pub fn take_pages(&mut self, source: &mut Self, count: usize) {
+        self.pages.take_from(&mut source.pages, count);
+        source.len = source.len.min(source.page_count() << source.shift);
+    }
+
+    /// Moves all of `other` behind this region's pages, and returns the addresses of its bytes.
+    pub fn append(&mut self, mut other: Self) -> Range<usize> {
+        let start = self.page_count() << self.shift;
+        self.pages.append(&mut other.pages);
+        self.len = start + other.len;
+        start..self.len
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// How many more bytes fit.
+    #[inline]
+    pub fn room(&self) -> usize {
+        (self.page_count() << self.shift) - self.len
+    }
+
+    #[inline]
+    pub fn page_count(&self) -> usize {
+        self.pages.len()
+    }
+
+    #[inline]
+    pub fn page_bytes(&self) -> usize {
+        1 << self.shift
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Turns the whole pages before `at` into room at the end. Returns by how much addresses fell.
+    pub fn discard_before(&mut self, at: usize) -> usize {
+        let pages = at >> self.shift;
+        self.pages.rotate_left(pages);
+        self.len -= pages << self.shift;
+        pages << self.shift
+    }
+
+    pub fn pages_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        self.pages.iter_mut().map(SegmentMut::into_slice)
+    }
+
+    /// The bytes from `at` to the end of their page.
+    #[inline]
+    pub fn rest_of_page(&self, at: usize) -> &[u8] {
+        let page = self.pages.get(at >> self.shift).map(|page| page.written()).unwrap_or_default();
+        page.get(at & (self.page_bytes() - 1)..).unwrap_or_default()
+    }
+
+    #[inline]
+    fn rest_of_page_mut(&mut self, at: usize) -> &mut [u8] {
+        let offset = at & (self.page_bytes() - 1);
+        &mut self.pages.get_mut(at >> self.shift).expect("room was reserved").into_slice()[offset..]
+    }
+
+    /// The contiguous pieces of `range`.
+    pub fn chunks(&self, mut range: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        iter::from_fn(move || {
+            let rest = self.rest_of_page(range.start);
+            let chunk = &rest[..rest.len().min(range.len())];
+            range.start += chunk.len();
+            (!chunk.is_empty()).then_some(chunk)
+        })
+    }
+
+    /// Appends `count` bytes of no particular value, and returns their pieces for the caller to fill.
+    pub fn extend_by(&mut self, count: usize) -> impl Iterator<Item = &mut [u8]> {
+        assert!(count <= self.room(), "room was reserved");
+        let (range, shift) = (self.len..self.len + count, self.shift);
+        self.len = range.end;
+        let numbers = range.start >> shift..range.end.div_ceil(1 << shift);
+        self.pages.range_mut(numbers.clone()).zip(numbers).map(move |(page, number)| {
+            let base = number << shift;
+            &mut page.into_slice()[range.start.saturating_sub(base)..(range.end - base).min(1 << shift)]
+        })
+    }
+
+    pub fn extend(&mut self, mut bytes: &[u8]) {
+        for chunk in self.extend_by(bytes.len()) {
+            let (head, rest) = bytes.split_at(chunk.len());
+            chunk.copy_from_slice(head);
+            bytes = rest;
+        }
+    }
+
+    #[inline]
+    pub fn bytes<'a>(&'a self, range: Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        self.rest_of_page(range.start).get(..range.len()).unwrap_or_else(|| self.gather(range, scratch))
+    }
+
+    #[cold]
+    fn gather<'a>(&self, range: Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        scratch.clear();
+        scratch.reserve_exact(range.len());
+        self.chunks(range).for_each(|chunk| scratch.extend_from_slice(chunk));
+        scratch
+    }
+
+    /// Asks the cache for the start of `len` bytes at `at`. The processor's own prefetcher follows on.
+    #[inline]
+    pub fn prefetch(&self, at: usize, len: usize) {
+        let (rest, last) = (self.rest_of_page(at), len.saturating_sub(1).min(128));
+        [0, last / 2, last].into_iter().for_each(|offset| prefetch(rest.as_ptr().wrapping_add(offset)));
+    }
+}
+
+/// A region as an array. The size of an item is a power of two, so none lies across pages.
+impl Region {
+    #[inline]
+    pub fn item<T: Pod>(&self, index: usize) -> T {
+        bytemuck::pod_read_unaligned(&self.rest_of_page(index * size_of::<T>())[..size_of::<T>()])
+    }
+
+    #[inline]
+    pub fn set_item<T: Pod>(&mut self, index: usize, item: T) {
+        self.rest_of_page_mut(index * size_of::<T>())[..size_of::<T>()]
+            .copy_from_slice(bytemuck::bytes_of(&item));
+    }
+
+    /// Appends `item` and returns its index.
+    #[inline]
+    pub fn push_item<T: Pod>(&mut self, item: T) -> usize {
+        let index = self.len / size_of::<T>();
+        self.set_item(index, item);
+        self.len += size_of::<T>();
+        index
+    }
+
+    #[inline]
+    pub fn prefetch_item<T>(&self, index: usize) {
+        prefetch(self.rest_of_page(index * size_of::<T>()).as_ptr());
+    }
+}
+
+/// A region as a sequence of records.
+impl Region {
+    /// Appends `record`, for which there must be room.
+    #[inline]
+    pub fn push(&mut self, record: Record) {
+        let size = record::size(record);
+        match self.rest_of_page_mut(self.len).get_mut(..size) {
+            Some(target) => {
+                record::write(record, target);
+                self.len += size;
+            }
+            None => self.push_across_pages(record),
+        }
+    }
+
+    #[cold]
+    fn push_across_pages(&mut self, record @ (key, value): Record) {
+        [&Header::of(record).encode(), key, value].into_iter().for_each(|part| self.extend(part));
+    }
+
+    #[inline]
+    pub fn record<'a>(&'a self, at: usize, scratch: &'a mut Vec<u8>) -> Record<'a> {
+        record::parse(self.rest_of_page(at)).unwrap_or_else(|| self.record_across_pages(at, scratch))
+    }
+
+    #[cold]
+    fn record_across_pages<'a>(&self, at: usize, scratch: &'a mut Vec<u8>) -> Record<'a> {
+        let header = self.header(at);
+        self.gather(at + HEADER_BYTES..at + header.size(), scratch).split_at(header.key_len)
+    }
+
+    #[inline]
+    pub fn header(&self, at: usize) -> Header {
+        Header::decode(
+            self.rest_of_page(at).first_chunk().copied().unwrap_or_else(|| self.header_across_pages(at)),
+        )
+    }
+
+    #[cold]
+    fn header_across_pages(&self, at: usize) -> [u8; HEADER_BYTES] {
+        std::array::from_fn(|i| self.rest_of_page(at + i)[0])
+    }
+
+    #[inline]
+    pub fn key_range(&self, at: usize) -> Range<usize> {
+        at + HEADER_BYTES..at + HEADER_BYTES + self.header(at).key_len
+    }
+
+    /// Compares the keys of two records where they lie.
+    pub fn compare_keys(&self, at: usize, other: &Self, other_at: usize) -> Ordering {
+        let (mut ours, mut theirs) = (self.key_range(at), other.key_range(other_at));
+        while !ours.is_empty() && !theirs.is_empty() {
+            let (a, b) = (self.rest_of_page(ours.start), other.rest_of_page(theirs.start));
+            let len = a.len().min(b.len()).min(ours.len()).min(theirs.len());
+            match a[..len].cmp(&b[..len]) {
+                Ordering::Equal => (ours.start, theirs.start) = (ours.start + len, theirs.start + len),
+                unequal => return unequal,
+            }
+        }
+        ours.len().cmp(&theirs.len())
+    }
+}

@@ -1,0 +1,104 @@
+//! The records of a sort that are in memory.
+
+use super::{
+    index::{Entry, LOOKAHEAD},
+    key, radix,
+};
+use crate::operator::{
+    error::Result,
+    record::{self, Record},
+    region::Region,
+    spill::{Spill, Writer},
+    workspace::Workspace,
+};
+
+/// Records in input order, and an index to them.
+pub(super) struct Buffer {
+    records: Region,
+    index: Region,
+    /// The radix sort's second array, and afterwards the buffer through which a run is written.
+    second: Region,
+}
+
+impl Buffer {
+    pub fn new(workspace: &mut Workspace) -> Self {
+        Self { records: workspace.region(0), index: workspace.region(0), second: workspace.region(0) }
+    }
+
+    /// The bytes of the records held.
+    pub fn bytes(&self) -> usize {
+        self.records.len()
+    }
+
+    /// Adds `record` unless there are no pages for it.
+    #[inline]
+    pub fn try_push(&mut self, record: Record, workspace: &mut Workspace) -> bool {
+        let size = record::size(record);
+        if (self.records.room() < size || self.index.room() == 0) && !self.grow(size, workspace) {
+            return false;
+        }
+        self.index.push_item(Entry { prefix: key::prefix(record.0), at: self.records.len() as u64 });
+        self.records.push(record);
+        true
+    }
+
+    #[cold]
+    fn grow(&mut self, size: usize, workspace: &mut Workspace) -> bool {
+        let (records, index) = (self.records.len() + size, self.index.len() + size_of::<Entry>());
+        let fits = workspace.reserve(&mut self.records, records)
+            && workspace.reserve(&mut self.second, index)
+            && workspace.reserve(&mut self.index, index);
+        // A few large records have a small index. They are written faster with more, but need no more.
+        workspace.reserve(&mut self.second, workspace.io_pages() * workspace.page_bytes());
+        fits
+    }
+
+    pub fn recycle(self, workspace: &mut Workspace) {
+        workspace.recycle([self.records, self.index, self.second]);
+    }
+
+    /// Sorts the records, and returns them with the pages that are no longer needed.
+    pub fn sort(mut self, workspace: &Workspace) -> Result<(Scan, Region)> {
+        radix::sort(&self.records, &mut self.index, &mut self.second, workspace)?;
+        let len = self.index.len() / size_of::<Entry>();
+        let average_bytes = self.records.len() / len.max(1);
+        Ok((Scan { records: self.records, index: self.index, next: 0, len, average_bytes }, self.second))
+    }
+}
+
+/// Reads sorted records in order.
+pub(super) struct Scan {
+    records: Region,
+    index: Region,
+    next: usize,
+    len: usize,
+    average_bytes: usize,
+}
+
+impl Scan {
+    #[inline]
+    pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Option<Record<'a>> {
+        if self.next + LOOKAHEAD < self.len {
+            let ahead: Entry = self.index.item(self.next + LOOKAHEAD);
+            self.records.prefetch(ahead.at as usize, self.average_bytes);
+        } else if self.next == self.len {
+            return None;
+        }
+        let entry: Entry = self.index.item(self.next);
+        self.next += 1;
+        Some(self.records.record(entry.at as usize, scratch))
+    }
+
+    /// Writes the records to `spill` through `buffer`, and gives every page back.
+    pub fn write(mut self, spill: Spill, mut buffer: Region, workspace: &mut Workspace) -> Result<Spill> {
+        let io_pages = workspace.io_pages();
+        workspace.shrink(&mut buffer, io_pages);
+        let (mut writer, mut scratch) = (Writer::new(spill, buffer), Vec::new());
+        while let Some(record) = self.next(&mut scratch) {
+            writer.push(record, workspace)?;
+        }
+        let (spill, buffer) = writer.finish(workspace)?;
+        workspace.recycle([self.records, self.index, buffer]);
+        Ok(spill)
+    }
+}

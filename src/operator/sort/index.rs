@@ -1,0 +1,147 @@
+//! The index that is sorted in place of the records, and the keys behind it.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::key::{self, PREFIX_BYTES};
+use crate::operator::{record::HEADER_BYTES, region::Region};
+
+/// How many records ahead a scan in index order asks the cache for.
+pub(super) const LOOKAHEAD: usize = 16;
+
+/// How far one pass looks for bytes that all keys share. A bound keeps a pass that finds none cheap.
+const SHARED_STEP_BYTES: usize = 256;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Entry {
+    /// Of the part of the key that the sort has reached.
+    pub prefix: u64,
+    /// The record's address.
+    pub at: u64,
+}
+
+/// The pages of a region, seen as one array of entries.
+pub(super) struct Entries<'a> {
+    pages: Vec<&'a mut [Entry]>,
+    shift: u32,
+}
+
+impl<'a> Entries<'a> {
+    /// A view that has room for `len` entries.
+    pub fn new(region: &'a mut Region, len: usize) -> Self {
+        let per_page = region.page_bytes() / size_of::<Entry>();
+        let pages = region.pages_mut().take(len.div_ceil(per_page)).map(bytemuck::cast_slice_mut).collect();
+        Self { pages, shift: per_page.ilog2() }
+    }
+
+    #[inline]
+    pub fn set(&mut self, index: usize, entry: Entry) {
+        self.pages[index >> self.shift][index & ((1 << self.shift) - 1)] = entry;
+    }
+
+    /// The contiguous pieces of `range`.
+    pub fn chunks(&mut self, range: Range<usize>) -> impl Iterator<Item = &mut [Entry]> {
+        let shift = self.shift;
+        let pages = range.start >> shift..range.end.div_ceil(1 << shift);
+        self.pages[pages.clone()].iter_mut().zip(pages).map(move |(page, number)| {
+            let base = number << shift;
+            &mut page[range.start.saturating_sub(base)..(range.end - base).min(1 << shift)]
+        })
+    }
+
+    pub fn read(&mut self, start: usize, mut target: &mut [Entry]) {
+        for chunk in self.chunks(start..start + target.len()) {
+            let (head, rest) = target.split_at_mut(chunk.len());
+            head.copy_from_slice(chunk);
+            target = rest;
+        }
+    }
+
+    pub fn write(&mut self, start: usize, mut source: &[Entry]) {
+        for chunk in self.chunks(start..start + source.len()) {
+            let (head, rest) = source.split_at(chunk.len());
+            chunk.copy_from_slice(head);
+            source = rest;
+        }
+    }
+}
+
+/// Reads the keys of entries whose prefixes tie.
+pub(super) struct Keys<'a> {
+    records: &'a Region,
+    scratch: [Vec<u8>; 2],
+}
+
+impl<'a> Keys<'a> {
+    pub fn new(records: &'a Region) -> Self {
+        Self { records, scratch: Default::default() }
+    }
+
+    /// Gives a `group` whose prefixes at `depth` tie new ones, past all that its keys share. Returns their depth.
+    pub fn deepen(&mut self, group: &mut [&mut [Entry]], depth: usize) -> usize {
+        let mut depth = depth + PREFIX_BYTES;
+        loop {
+            let shared = self.shared_bytes(group, depth);
+            depth += shared;
+            if shared < SHARED_STEP_BYTES {
+                break;
+            }
+        }
+        for chunk in group {
+            for i in 0..chunk.len() {
+                prefetch_key(self.records, chunk.get(i + LOOKAHEAD), depth);
+                let part = key_part(self.records, chunk[i], depth, PREFIX_BYTES + 1, &mut self.scratch[0]);
+                chunk[i].prefix = key::prefix(part);
+            }
+        }
+        depth
+    }
+
+    /// Asks the cache for what [`deepen`](Self::deepen) will read first.
+    pub fn prefetch(&self, group: &[Entry], depth: usize) {
+        for entry in group.iter().take(LOOKAHEAD) {
+            prefetch_key(self.records, Some(entry), depth + PREFIX_BYTES);
+        }
+    }
+
+    fn shared_bytes(&mut self, group: &[&mut [Entry]], depth: usize) -> usize {
+        let [first, other] = &mut self.scratch;
+        let mut shared = key_part(self.records, group[0][0], depth, SHARED_STEP_BYTES, first);
+        for chunk in group {
+            for (i, &entry) in chunk.iter().enumerate() {
+                prefetch_key(self.records, chunk.get(i + LOOKAHEAD), depth);
+                let part = key_part(self.records, entry, depth, shared.len(), other);
+                if part != shared {
+                    shared = &shared[..shared.iter().zip(part).take_while(|(a, b)| a == b).count()];
+                }
+                if shared.is_empty() {
+                    return 0;
+                }
+            }
+        }
+        shared.len()
+    }
+}
+
+/// At most `limit` bytes of a key, from `depth` on.
+#[inline]
+fn key_part<'a>(
+    records: &'a Region,
+    entry: Entry,
+    depth: usize,
+    limit: usize,
+    scratch: &'a mut Vec<u8>,
+) -> &'a [u8] {
+    let key = records.key_range(entry.at as usize);
+    let start = key.start + depth;
+    records.bytes(start..key.end.min(start + limit), scratch)
+}
+
+#[inline]
+fn prefetch_key(records: &Region, entry: Option<&Entry>, depth: usize) {
+    if let Some(entry) = entry {
+        records.prefetch(entry.at as usize, HEADER_BYTES + depth + PREFIX_BYTES);
+    }
+}

@@ -1,0 +1,117 @@
+//! Merges sorted runs with a tree of losers.
+
+use std::{hint::select_unpredictable, mem};
+
+use super::key;
+use crate::operator::{
+    error::Result,
+    record::Record,
+    region::Region,
+    spill::{Reader, Spill},
+    workspace::Workspace,
+};
+
+/// A run, and the address of its current record in the reader's window.
+struct Source {
+    reader: Reader,
+    at: usize,
+}
+
+impl Source {
+    /// Steps to the next record and returns its prefix.
+    #[inline]
+    fn advance(&mut self, scratch: &mut Vec<u8>) -> Result<u64> {
+        let Some(at) = self.reader.advance()? else { return Ok(key::END) };
+        self.at = at;
+        let window = self.reader.window();
+        let key = window.key_range(at);
+        Ok(key::prefix(window.bytes(key.start..key.end.min(key.start + key::PREFIX_BYTES + 1), scratch)))
+    }
+}
+
+/// The current record of a source, as the tree knows it.
+#[derive(Clone, Copy)]
+struct Head {
+    prefix: u64,
+    source: usize,
+}
+
+/// Reads several runs as one. Equal keys come in the order of their runs.
+pub(super) struct Merge {
+    sources: Vec<Source>,
+    /// The winner, then the loser at each inner node. Source `i` is the leaf `sources.len() + i`.
+    tree: Vec<Head>,
+    /// Whether the winner was handed out, so that its source must step on.
+    taken: bool,
+}
+
+impl Merge {
+    /// Opens `runs`, at least one, with windows that take at most `pages` together.
+    pub fn open(runs: Vec<Spill>, pages: usize, workspace: &mut Workspace) -> Result<Self> {
+        let count = runs.len();
+        let window_pages = (pages / count).min(workspace.read_pages());
+        let source = |run| Source { reader: Reader::new(run, workspace.region(window_pages)), at: 0 };
+        let sources = runs.into_iter().map(source).collect();
+        let mut merge =
+            Self { sources, tree: vec![Head { prefix: key::END, source: 0 }; count], taken: false };
+        merge.tree[0] = merge.play(1)?;
+        Ok(merge)
+    }
+
+    /// Fills the tree below `node` and returns its winner.
+    fn play(&mut self, node: usize) -> Result<Head> {
+        if let Some(source) = node.checked_sub(self.sources.len()) {
+            return Ok(Head { prefix: self.sources[source].advance(&mut Vec::new())?, source });
+        }
+        let (left, right) = (self.play(2 * node)?, self.play(2 * node + 1)?);
+        let (winner, loser) = if self.precedes(left, right) { (left, right) } else { (right, left) };
+        self.tree[node] = loser;
+        Ok(winner)
+    }
+
+    #[inline]
+    pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<Option<Record<'a>>> {
+        let mut winner = self.tree[0];
+        if mem::replace(&mut self.taken, true) {
+            winner.prefix = self.sources[winner.source].advance(scratch)?;
+            let mut node = (self.sources.len() + winner.source) / 2;
+            while node > 0 {
+                let rival = self.tree[node];
+                let lost = self.precedes(rival, winner);
+                self.tree[node] = select(lost, winner, rival);
+                winner = select(lost, rival, winner);
+                node /= 2;
+            }
+            self.tree[0] = winner;
+        }
+        let source = &self.sources[winner.source];
+        Ok((winner.prefix != key::END).then(|| source.reader.window().record(source.at, scratch)))
+    }
+
+    #[inline]
+    fn precedes(&self, a: Head, b: Head) -> bool {
+        if a.prefix == b.prefix { self.precedes_on_tie(a, b) } else { a.prefix < b.prefix }
+    }
+
+    fn precedes_on_tie(&self, a: Head, b: Head) -> bool {
+        if !key::continues(a.prefix) {
+            return a.source < b.source;
+        }
+        let (left, right) = (&self.sources[a.source], &self.sources[b.source]);
+        let keys = left.reader.window().compare_keys(left.at, right.reader.window(), right.at);
+        keys.then(a.source.cmp(&b.source)).is_lt()
+    }
+
+    pub fn into_windows(self) -> impl Iterator<Item = Region> {
+        self.sources.into_iter().map(|source| source.reader.into_window())
+    }
+}
+
+/// Picks without a branch, which would be mispredicted every other time.
+#[inline]
+fn select(first: bool, a: Head, b: Head) -> Head {
+    Head {
+        prefix: select_unpredictable(first, a.prefix, b.prefix),
+        source: select_unpredictable(first, a.source, b.source),
+    }
+}

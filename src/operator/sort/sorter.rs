@@ -1,0 +1,152 @@
+//! One input on its way to being sorted: a buffer in memory and runs on disk.
+
+use std::{
+    mem,
+    sync::{Arc, Weak},
+};
+
+use super::{
+    buffer::{Buffer, Scan},
+    merge::Merge,
+};
+use crate::operator::{
+    Phase, TempFile,
+    error::Result,
+    record::Record,
+    spill::{Spill, Writer},
+    workspace::Workspace,
+};
+
+/// Runs are merged early when there are this many, so that their list does not grow with the data.
+const MAX_RUNS: usize = 1024;
+
+struct Run {
+    spill: Spill,
+    /// How many merges its records have been through, at most.
+    level: usize,
+}
+
+/// The sort itself. It borrows the workspace, so that the two inputs of a join can share one.
+pub(in crate::operator) struct Sorter {
+    buffer: Buffer,
+    /// In input order. Only neighbours are merged, which keeps the sort stable.
+    runs: Vec<Run>,
+    /// The runs of a level share a file, which goes when the last of them has been merged.
+    files: Vec<Weak<TempFile>>,
+}
+
+impl Sorter {
+    pub fn new(workspace: &mut Workspace) -> Self {
+        Self { buffer: Buffer::new(workspace), runs: Vec::new(), files: Vec::new() }
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffer.bytes()
+    }
+
+    pub fn run_count(&self) -> usize {
+        self.runs.len()
+    }
+
+    /// Adds `record` unless there are no pages for it.
+    #[inline]
+    pub fn try_push(&mut self, record: Record, workspace: &mut Workspace) -> bool {
+        self.buffer.try_push(record, workspace)
+    }
+
+    /// Writes the buffered records, if any, as a run, and gives every page back to the workspace.
+    pub fn spill(&mut self, workspace: &mut Workspace) -> Result<()> {
+        let buffer = mem::replace(&mut self.buffer, Buffer::new(workspace));
+        let bytes = buffer.bytes() as u64;
+        if bytes == 0 {
+            buffer.recycle(workspace);
+            return Ok(());
+        }
+        workspace.progress.enter(Phase::Sorting);
+        let (scan, spare) = buffer.sort(workspace)?;
+        workspace.progress.enter(Phase::Spilling);
+        let spill = scan.write(self.new_spill(0, bytes, workspace)?, spare, workspace)?;
+        self.runs.push(Run { spill, level: 0 });
+        Ok(())
+    }
+
+    /// Whether [`merge_early`](Self::merge_early) has work to do.
+    pub fn has_many_runs(&self) -> bool {
+        self.runs.len() >= MAX_RUNS
+    }
+
+    /// Keeps the list of runs short. Needs all pages of the workspace.
+    pub fn merge_early(&mut self, workspace: &mut Workspace) -> Result<()> {
+        if self.has_many_runs() { self.merge_down_to(MAX_RUNS / 2, workspace) } else { Ok(()) }
+    }
+
+    /// Merges until at most `limit` runs are left, rewriting few bytes. Needs all pages of the workspace.
+    pub fn merge_down_to(&mut self, limit: usize, workspace: &mut Workspace) -> Result<()> {
+        while self.runs.len() > limit {
+            workspace.progress.enter(Phase::Merging);
+            let pages = workspace.spare_pages() - workspace.io_pages();
+            let fan_in = pages / workspace.window_pages();
+            // The first merge takes the remainder, so that all later ones are full.
+            let count = (self.runs.len() - limit - 1) % (fan_in - 1) + 2;
+            let sizes =
+                self.runs.windows(count).map(|runs| runs.iter().map(|run| run.spill.len()).sum::<u64>());
+            let (bytes, first) = sizes.zip(0..).min().expect("there are at least `count` runs");
+            let level = self.runs[first..first + count].iter().fold(0, |level, run| level.max(run.level + 1));
+
+            let runs = self.runs.drain(first..first + count).map(|run| run.spill).collect();
+            let mut merge = Merge::open(runs, pages, workspace)?;
+            let buffer = workspace.region(workspace.io_pages());
+            let mut writer = Writer::new(self.new_spill(level, bytes, workspace)?, buffer);
+            let mut scratch = Vec::new();
+            while let Some(record) = merge.next(&mut scratch)? {
+                writer.push(record, workspace)?;
+            }
+            let (spill, buffer) = writer.finish(workspace)?;
+            workspace.recycle(merge.into_windows().chain([buffer]));
+            self.runs.insert(first, Run { spill, level });
+        }
+        Ok(())
+    }
+
+    /// Opens the sorted records: those in memory if nothing was spilled, else the runs, within `pages`.
+    pub fn open(&mut self, pages: usize, workspace: &mut Workspace) -> Result<Cursor> {
+        let source = if self.runs.is_empty() {
+            workspace.progress.enter(Phase::Sorting);
+            let (scan, spare) = mem::replace(&mut self.buffer, Buffer::new(workspace)).sort(workspace)?;
+            workspace.recycle([spare]);
+            Source::Memory(scan)
+        } else {
+            debug_assert_eq!(self.buffered_bytes(), 0, "the last run must be spilled first");
+            Source::Runs(Merge::open(self.runs.drain(..).map(|run| run.spill).collect(), pages, workspace)?)
+        };
+        Ok(Cursor { source, scratch: Vec::new() })
+    }
+
+    fn new_spill(&mut self, level: usize, bytes: u64, workspace: &Workspace) -> Result<Spill> {
+        self.files.resize(self.files.len().max(level + 1), Weak::new());
+        let file = self.files[level].upgrade().map_or_else(|| workspace.create_file(), Ok)?;
+        self.files[level] = Arc::downgrade(&file);
+        Spill::with_capacity(file, bytes)
+    }
+}
+
+/// The sorted records of a [`Sorter`].
+pub(in crate::operator) struct Cursor {
+    source: Source,
+    scratch: Vec<u8>,
+}
+
+enum Source {
+    Memory(Scan),
+    Runs(Merge),
+}
+
+impl Cursor {
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Record<'_>>> {
+        match &mut self.source {
+            Source::Memory(scan) => Ok(scan.next(&mut self.scratch)),
+            Source::Runs(merge) => merge.next(&mut self.scratch),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Sequences of records on disk, written and read through pages.
+
+use std::{
+    io::{IoSlice, IoSliceMut},
+    ops::Range,
+    sync::Arc,
+};
+
+use super::{
+    TempError, TempFile,
+    error::Result,
+    record::{self, HEADER_BYTES, Header, Record},
+    region::Region,
+    workspace::Workspace,
+};
+
+/// A sequence of records in a file that it may share with others, so that few descriptors are needed.
+pub(super) struct Spill {
+    file: Arc<TempFile>,
+    /// Each is a quarter of all before it or more, so the list stays short however long the spill gets.
+    extents: Vec<Range<u64>>,
+    len: u64,
+}
+
+impl Spill {
+    pub fn new(file: Arc<TempFile>) -> Self {
+        Self { file, extents: Vec::new(), len: 0 }
+    }
+
+    /// A spill whose length is known, and which therefore wastes no space.
+    pub fn with_capacity(file: Arc<TempFile>, bytes: u64) -> Result<Self> {
+        Ok(Self { extents: vec![file.allocate(bytes)?], file, len: 0 })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn file(&self) -> &Arc<TempFile> {
+        &self.file
+    }
+
+    /// Where in the file the spill goes on from `position`, up to the end of that extent.
+    fn locate(&self, mut position: u64) -> Option<Range<u64>> {
+        self.extents.iter().find_map(|extent| {
+            let start = extent.start + position;
+            position = start.saturating_sub(extent.end);
+            (start < extent.end).then_some(start..extent.end)
+        })
+    }
+
+    /// Appends the first `bytes` of `source`. Unless these are the `last`, room for more is set aside.
+    fn append(&mut self, source: &Region, bytes: usize, last: bool, workspace: &Workspace) -> Result<()> {
+        let mut done = 0;
+        while done < bytes {
+            workspace.check()?;
+            let left = (bytes - done) as u64;
+            let Some(place) = self.locate(self.len) else {
+                let room = if last { left } else { (self.len / 4).max(1).next_multiple_of(left) };
+                self.extents.push(self.file.allocate(room)?);
+                continue;
+            };
+            let count = left.min(place.end - place.start) as usize;
+            let mut parts: Vec<_> = source.chunks(done..done + count).map(IoSlice::new).collect();
+            self.file.write_at(&mut parts, place.start)?;
+            workspace.progress.count_spill(count as u64);
+            self.len += count as u64;
+            done += count;
+        }
+        Ok(())
+    }
+}
+
+/// Writes a [`Spill`] through a buffer of at least one page. Records of any size pass through it.
+pub(super) struct Writer {
+    spill: Spill,
+    buffer: Region,
+    /// How much of the spill the owner's event log knows of.
+    reported: u64,
+}
+
+impl Writer {
+    /// Starts with the records that `buffer` already holds.
+    pub fn new(spill: Spill, buffer: Region) -> Self {
+        Self { spill, buffer, reported: 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: Record, workspace: &Workspace) -> Result<()> {
+        if record::size(record) > self.buffer.room() {
+            return self.push_in_parts(record, workspace);
+        }
+        self.buffer.push(record);
+        Ok(())
+    }
+
+    /// Only full buffers are written, because the page cache is quickest with large aligned writes.
+    #[cold]
+    fn push_in_parts(&mut self, record @ (key, value): Record, workspace: &Workspace) -> Result<()> {
+        for mut part in [&Header::of(record).encode(), key, value] {
+            while let Some((head, rest)) = part.split_at_checked(self.buffer.room()) {
+                self.buffer.extend(head);
+                self.spill.append(&self.buffer, self.buffer.len(), false, workspace)?;
+                self.buffer.clear();
+                part = rest;
+            }
+            self.buffer.extend(part);
+        }
+        Ok(())
+    }
+
+    /// Writes out enough to go on with a buffer of at most `pages`, and gives the others back.
+    pub fn shrink(&mut self, pages: usize, workspace: &mut Workspace) -> Result<()> {
+        let bytes = self.buffer.len() - self.buffer.len() % (pages * workspace.page_bytes());
+        self.spill.append(&self.buffer, bytes, false, workspace)?;
+        self.buffer.discard_before(bytes);
+        workspace.shrink(&mut self.buffer, pages);
+        self.report(workspace);
+        Ok(())
+    }
+
+    /// Returns the complete spill and the emptied buffer.
+    pub fn finish(mut self, workspace: &Workspace) -> Result<(Spill, Region)> {
+        self.spill.append(&self.buffer, self.buffer.len(), true, workspace)?;
+        self.report(workspace);
+        self.buffer.clear();
+        Ok((self.spill, self.buffer))
+    }
+
+    fn report(&mut self, workspace: &Workspace) {
+        if self.reported < self.spill.len {
+            workspace.owner().record_spill(self.spill.len - self.reported);
+            self.reported = self.spill.len;
+        }
+    }
+}
+
+/// Reads a [`Spill`] through a window of pages that always holds the whole current record.
+pub(super) struct Reader {
+    spill: Spill,
+    /// How much of the spill has entered the window.
+    position: u64,
+    window: Region,
+    /// Where in the window the next record starts.
+    next: usize,
+}
+
+impl Reader {
+    /// `window` has at least [`Workspace::window_pages`].
+    pub fn new(spill: Spill, mut window: Region) -> Self {
+        window.clear();
+        Self { spill, position: 0, window, next: 0 }
+    }
+
+    #[inline]
+    pub fn window(&self) -> &Region {
+        &self.window
+    }
+
+    pub fn into_window(self) -> Region {
+        self.window
+    }
+
+    pub fn rewind(&mut self) {
+        self.window.clear();
+        (self.position, self.next) = (0, 0);
+    }
+
+    /// Steps to the next record and returns its address in the window, valid until the next step.
+    #[inline]
+    pub fn advance(&mut self) -> Result<Option<usize>> {
+        let size = match self.buffered_size() {
+            Some(size) => size,
+            None => match self.refill()? {
+                Some(size) => size,
+                None => return Ok(None),
+            },
+        };
+        self.next += size;
+        Ok(Some(self.next - size))
+    }
+
+    #[inline]
+    pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<Option<Record<'a>>> {
+        Ok(self.advance()?.map(|at| self.window.record(at, scratch)))
+    }
+
+    /// The unread bytes of the current page, for a caller that parses them itself and then calls `skip`.
+    pub fn rest_of_page(&self) -> &[u8] {
+        self.window.chunks(self.next..self.window.len()).next().unwrap_or_default()
+    }
+
+    pub fn skip(&mut self, bytes: usize) {
+        self.next += bytes;
+    }
+
+    /// The size of the next record, if all of it is in the window.
+    #[inline]
+    fn buffered_size(&self) -> Option<usize> {
+        let unread = self.window.len() - self.next;
+        (unread >= HEADER_BYTES).then(|| self.window.header(self.next).size()).filter(|&size| size <= unread)
+    }
+
+    #[cold]
+    fn refill(&mut self) -> Result<Option<usize>> {
+        self.next -= self.window.discard_before(self.next);
+        while self.window.room() > 0 && self.position < self.spill.len {
+            let place = self.spill.locate(self.position).ok_or(TempError::Corrupt)?;
+            let available = (self.spill.len - self.position).min(place.end - place.start);
+            let count = available.min(self.window.room() as u64);
+            let mut parts: Vec<_> = self.window.extend_by(count as usize).map(IoSliceMut::new).collect();
+            self.spill.file.read_at(&mut parts, place.start)?;
+            self.position += count;
+        }
+        if self.next == self.window.len() {
+            return Ok(None);
+        }
+        // The window fits every record that was written, so one that is still incomplete is not ours.
+        Ok(Some(self.buffered_size().ok_or(TempError::Corrupt)?))
+    }
+}

@@ -1,0 +1,11 @@
+//! The sort and the joins against plain in-memory answers, and under faults.
+//!
+//! Whatever the records, the page size and the budget: the answer is the plain one, the budget is kept,
+//! and every page and temporary byte is back afterwards.
+
+mod budgets;
+mod faults;
+mod joins;
+mod rig;
+mod sort;
+mod temp;

@@ -1,0 +1,56 @@
+//! The sort gives what a stable sort in memory gives.
+
+use proptest::prelude::*;
+
+use crate::rig::{Operator::Sort, PAGE, Rig, Row, SMALL_PAGE, Shape, budgets, rows, scattered, seeded};
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    #[test]
+    fn sorts_any_records_in_any_budget(shape in Shape::any(), count in 0..9000usize, (page, extra) in budgets()) {
+        let rig = Rig::new(Sort.min_pages_for(shape.largest(), page) + extra, page);
+        rig.assert_correct(Sort, [&shape.rows(0, count), &[]]);
+    }
+}
+
+#[test]
+fn sorts_large_buffers_of_awkward_keys() {
+    let keys: [fn(usize) -> u64; 6] =
+        [scattered, |i| i as u64, |i| !(i as u64), |_| 7, |i| 1 << (i % 64), |i| scattered(i) >> (i % 64)];
+    for key in keys {
+        let rig = Rig::new(1024, SMALL_PAGE);
+        rig.assert_correct(Sort, [&rows(30_000, 7, key), &[]]);
+        assert_eq!(rig.resources.progress.spilled_bytes(), 0);
+    }
+}
+
+#[test]
+fn sorts_keys_that_are_prefixes_of_each_other() {
+    for byte in [0, b'a', 255] {
+        let input: Vec<Row> = (0..2500).map(|i| (vec![byte; i * 7 % 600], i.to_string().into())).collect();
+        Rig::new(64, PAGE).assert_correct(Sort, [&input, &[]]);
+    }
+}
+
+#[test]
+fn merges_in_several_passes_at_the_minimum() {
+    let (rig, input) = (Rig::new(Sort.min_pages(), SMALL_PAGE), rows(5000, 100, |i| scattered(i % 500)));
+    rig.assert_correct(Sort, [&input, &[]]);
+    // About 50 runs, merged two at a time.
+    assert!((5.0..7.0).contains(&rig.passes([&input, &[]])));
+}
+
+#[test]
+fn writes_the_input_once_when_one_merge_suffices() {
+    let (rig, input) = (Rig::new(64, SMALL_PAGE), rows(20_000, 100, scattered));
+    rig.assert_correct(Sort, [&input, &[]]);
+    assert_eq!(rig.passes([&input, &[]]), 1.0);
+    assert_eq!(rig.resources.owner.usage().spilled_bytes, rig.resources.progress.spilled_bytes());
+}
+
+#[test]
+fn stays_stable_when_runs_are_merged_before_the_input_ends() {
+    let input = rows(3300, 4000, |i| scattered(i % 50));
+    Rig::new(Sort.min_pages(), SMALL_PAGE).assert_correct(Sort, [&input, &[]]);
+}
