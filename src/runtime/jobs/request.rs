@@ -1,0 +1,170 @@
+//! What callers ask for.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{MemorySize, network::sizing::PoolSpec};
+
+/// A job to run.
+#[derive(Clone, Debug)]
+pub enum JobRequest {
+    /// A stable sort.
+    Sort(SortRequest),
+    /// An inner join through a hash table.
+    HashJoin(JoinRequest),
+    /// An inner join of sorted inputs.
+    SortMergeJoin(JoinRequest),
+    /// Producers and consumers of made-up records.
+    Stream(StreamRequest),
+    /// Pools to create, fill and hold.
+    Plan(PlanRequest),
+}
+
+/// How keys compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyType {
+    /// By their bytes.
+    Text,
+    /// By their exact values.
+    Number,
+}
+
+/// A sort of one dataset by one column.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SortRequest {
+    /// The dataset's id.
+    pub input: String,
+    /// The column to sort by, in any letter case.
+    pub key: String,
+    /// By default `number` if every key that is not empty is one, and otherwise `text`.
+    pub key_type: Option<KeyType>,
+    /// How many subtasks sort; by default 1.
+    #[schema(minimum = 1)]
+    pub parallelism: Option<u32>,
+    /// An existing slot for all subtasks to run in.
+    pub slot: Option<String>,
+    /// Instead of `slot`: the size of the slot that the job allocates for each subtask.
+    pub managed_memory: Option<MemorySize>,
+}
+
+/// An inner join of two datasets on one column of each.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JoinRequest {
+    /// The id of the dataset whose fields come first.
+    pub left: String,
+    /// The id of the other dataset.
+    pub right: String,
+    /// The left column, in any letter case.
+    pub left_key: String,
+    /// The right column, in any letter case.
+    pub right_key: String,
+    /// By default `text`.
+    pub key_type: Option<KeyType>,
+    /// How many subtasks join; by default 1.
+    #[schema(minimum = 1)]
+    pub parallelism: Option<u32>,
+    /// An existing slot for all subtasks to run in.
+    pub slot: Option<String>,
+    /// Instead of `slot`: the size of the slot that the job allocates for each subtask.
+    pub managed_memory: Option<MemorySize>,
+}
+
+/// Producers that deal records out to consumers in turn.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StreamRequest {
+    /// By default 1.
+    #[schema(minimum = 1)]
+    pub producers: Option<u32>,
+    /// By default 1.
+    #[schema(minimum = 1)]
+    pub consumers: Option<u32>,
+    /// Records a second from each producer; by default as many as it can.
+    pub producer_rate: Option<u64>,
+    /// Records a second that each consumer takes; by default as many as it can. 0 is a stuck consumer.
+    pub consumer_rate: Option<u64>,
+    /// By default 1k.
+    pub record_size: Option<MemorySize>,
+    /// By default 10s.
+    pub duration: Option<Period>,
+    /// An existing slot for all tasks to run in, which makes every channel local.
+    pub slot: Option<String>,
+    /// Instead of `slot`: the size of each slot that the job allocates. By default 0, as it takes no pages.
+    pub managed_memory: Option<MemorySize>,
+}
+
+/// The pools of one TaskManager of a Flink job.
+#[derive(Clone, Debug, Default)]
+pub struct PlanRequest {
+    /// In the order of deployment.
+    pub pools: Vec<PoolSpec>,
+    /// How long to hold them; by default a minute.
+    pub duration: Option<Period>,
+}
+
+/// A duration such as `500ms`, `10s` or `1h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ToSchema)]
+#[schema(value_type = String, examples("10s"))]
+pub struct Period(pub Duration);
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        humantime::parse_duration(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// What separates fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[repr(u8)]
+pub enum Delimiter {
+    /// `,`
+    Comma = b',',
+    /// `;`
+    Semicolon = b';',
+    /// The tab character.
+    Tab = b'\t',
+}
+
+/// How to read an upload, where the file does not tell.
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UploadOptions {
+    /// A label to show, such as the file's name.
+    pub name: Option<String>,
+    /// What separates fields.
+    #[param(inline)]
+    pub delimiter: Option<Delimiter>,
+    /// The line that holds the header, from 1.
+    #[param(minimum = 1)]
+    pub header_line: Option<u64>,
+    /// Whether `1,5` is one and a half.
+    pub decimal_comma: Option<bool>,
+}
+
+/// A made-up dataset with the columns `key`, `id` and `payload`. The same request gives the same rows.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GenerateRequest {
+    /// A label to show.
+    pub name: Option<String>,
+    /// How many rows.
+    #[serde(alias = "count")]
+    pub rows: u64,
+    /// The size of a row, if its key and id leave room; by default 100 bytes.
+    pub width: Option<MemorySize>,
+    /// Keys are drawn from this many whole numbers, from 0 up; by default as many as there are rows.
+    #[schema(minimum = 1)]
+    pub distinct_keys: Option<u64>,
+    /// The exponent of the keys' Zipf distribution, from 0 (uniform, the default) to 10.
+    #[schema(minimum = 0, maximum = 10)]
+    pub skew: Option<f64>,
+    /// By default 0.
+    pub seed: Option<u64>,
+}
