@@ -11,6 +11,8 @@ pub mod network;
 pub mod operator;
 mod refusal;
 mod runtime;
+#[cfg(feature = "server")]
+pub mod server;
 mod size;
 mod sync;
 

@@ -105,7 +105,7 @@ impl Mapping {
     }
 
     #[inline]
-    fn start_of(&self, index: u32) -> *mut u8 {
+    pub(super) fn start_of(&self, index: u32) -> *mut u8 {
         self.map.as_mut_ptr().wrapping_add(self.offset + index as usize * self.segment_size)
     }
 }

@@ -1,25 +1,46 @@
 //! Arguments and printing.
 
 mod check;
+mod cluster;
+mod serve;
+mod sizes;
+mod token;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// Apache Flink's TaskManager memory layer in Rust, with every segment on screen
+///
+/// Without a command it serves.
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Serve,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Host memory managers and buffer pools, with the dashboard, REST API and metrics
+    Serve(Box<serve::Serve>),
     Check(check::Check),
 }
 
 pub fn run() -> ExitCode {
-    match Cli::parse().command {
-        Command::Check(check) => check.run(),
-    }
+    let cli = Cli::parse();
+    let served = match cli.command {
+        Some(Command::Check(check)) => return check.run(),
+        Some(Command::Serve(serve)) => serve.run(),
+        None => cli.serve.run(),
+    };
+    served.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }

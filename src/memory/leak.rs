@@ -42,6 +42,11 @@ impl LeakReport {
         }
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn clean(slot: Name) -> Self {
+        Self { slot, leaked_pages: 0, leaked_reserved_bytes: 0, owners: Vec::new(), shared: Vec::new() }
+    }
+
     /// Whether everything had been given back.
     pub fn is_clean(&self) -> bool {
         self.owners.is_empty() && self.shared.is_empty()

@@ -69,6 +69,13 @@ pub struct SlotUsage {
     pub(crate) recent_peak_bytes: u64,
 }
 
+impl SlotUsage {
+    /// Pages, reservations and shared resources together.
+    pub fn used_bytes(&self) -> u64 {
+        self.total_bytes - self.available_bytes + self.overdraft_bytes
+    }
+}
+
 /// How all managed memory is used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]

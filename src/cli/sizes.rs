@@ -1,0 +1,42 @@
+//! The flags of `serve` that size the TaskManager.
+
+use std::time::Duration;
+
+use segmentry::{Config, MemorySize};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Memory (sizes are bytes or use Flink's units: 1g is 2^30)")]
+pub struct SizeFlags {
+    /// Memory that slots are cut from [default: 512m]
+    #[arg(long, env = "SEGMENTRY_MANAGED_MEMORY", value_name = "SIZE")]
+    managed_memory: Option<MemorySize>,
+    /// Memory for network buffers, all taken at the start [default: 128m]
+    #[arg(long, env = "SEGMENTRY_NETWORK_MEMORY", value_name = "SIZE")]
+    network_memory: Option<MemorySize>,
+    /// The size of a page and of a buffer: a power of two from 4k to 1g [default: 32k]
+    #[arg(long, env = "SEGMENTRY_SEGMENT_SIZE", value_name = "SIZE")]
+    segment_size: Option<MemorySize>,
+    /// A slot's default size is the managed memory divided by this [default: 4]
+    #[arg(long, env = "SEGMENTRY_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
+    /// How long a slot may stay allocated without being activated [default: 10s]
+    #[arg(long, env = "SEGMENTRY_SLOT_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    slot_timeout: Option<Duration>,
+    /// How long a request for exclusive buffers may wait [default: 30s]
+    #[arg(long, env = "SEGMENTRY_BUFFER_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    buffer_timeout: Option<Duration>,
+}
+
+impl SizeFlags {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        let base = Config::default();
+        Ok(Config {
+            managed_memory: self.managed_memory.map_or(base.managed_memory, |size| size.0),
+            network_memory: self.network_memory.map_or(base.network_memory, |size| size.0),
+            segment_size: self.segment_size.map_or(base.segment_size, |size| size.0 as usize),
+            slots: self.slots.unwrap_or(base.slots),
+            slot_timeout: self.slot_timeout.unwrap_or(base.slot_timeout),
+            buffer_timeout: self.buffer_timeout.unwrap_or(base.buffer_timeout),
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Routes of the jobs resource.
+
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::server::App;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::default()
+}

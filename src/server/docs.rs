@@ -1,0 +1,45 @@
+//! The OpenAPI document, and a page to try it.
+
+use std::sync::Arc;
+
+use askama::Template;
+use askama_web::WebTemplate;
+use axum::{
+    Json, Router,
+    extract::Path,
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::get,
+};
+use utoipa::openapi::{OpenApi, Server};
+use utoipa_swagger_ui::Config;
+
+use super::{App, extract::Prefix};
+
+#[derive(Template, WebTemplate)]
+#[template(path = "api-docs.html")]
+struct DocsPage {
+    prefix: String,
+}
+
+pub fn routes(spec: OpenApi) -> Router<App> {
+    let document = async move |Prefix(prefix): Prefix| {
+        let mut spec = spec.clone();
+        spec.servers = (!prefix.is_empty()).then(|| vec![Server::new(prefix)]);
+        Json(spec)
+    };
+    let page = get(async |Prefix(prefix): Prefix| DocsPage { prefix });
+    Router::new()
+        .route("/api/openapi.json", get(document))
+        .route("/api/docs", page.clone())
+        .route("/api/docs/", page)
+        .route("/api/docs/{file}", get(asset))
+}
+
+async fn asset(Prefix(prefix): Prefix, Path(file): Path<String>) -> Result<impl IntoResponse, StatusCode> {
+    // Swagger UI would send the document's address to an online validator.
+    let config = Config::from(format!("{prefix}/api/openapi.json")).validator_url("none").use_base_layout();
+    let file = utoipa_swagger_ui::serve(&file, Arc::new(config.try_it_out_enabled(true)));
+    let file = file.ok().flatten().ok_or(StatusCode::NOT_FOUND)?;
+    Ok(([(header::CONTENT_TYPE, file.content_type)], file.bytes))
+}

@@ -1,0 +1,75 @@
+//! Extractors whose rejections name the field at fault.
+
+use std::convert::Infallible;
+
+use axum::{
+    body::{Body, Bytes, HttpBody, to_bytes},
+    extract::{FromRequest, FromRequestParts, NestedPath, Request},
+    http::{header, request::Parts},
+};
+use serde::de::DeserializeOwned;
+
+use super::error::{ApiError, ApiResult};
+use crate::MemorySize;
+
+/// The largest JSON body, on routes that state no other.
+const MAX_JSON_BYTES: usize = 64 << 10;
+
+/// A JSON object of at most `MAX_BYTES`. An absent body means `{}`.
+pub struct JsonBody<T, const MAX_BYTES: usize = MAX_JSON_BYTES>(pub T);
+
+impl<T: DeserializeOwned, S: Sync, const MAX_BYTES: usize> FromRequest<S> for JsonBody<T, MAX_BYTES> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
+        let content_type = request.headers().get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let media_type = content_type.and_then(|it| it.split(';').next()).unwrap_or_default();
+        let is_json = media_type.trim().eq_ignore_ascii_case("application/json");
+        let body = read_body(request.into_body(), MAX_BYTES).await?;
+        let json = match body.trim_ascii() {
+            b"" => b"{}",
+            _ if !is_json => {
+                let detail = "The body needs the header Content-Type: application/json. With curl, add \
+                              -H 'Content-Type: application/json', or use --json instead of -d.";
+                return Err(ApiError::invalid(detail));
+            }
+            // serde would take an array for a struct's fields in order.
+            json if !json.starts_with(b"{") => {
+                return Err(ApiError::invalid("The body must be a JSON object."));
+            }
+            json => json,
+        };
+        let mut parser = serde_json::Deserializer::from_slice(json);
+        let value = serde_path_to_error::deserialize(&mut parser).map_err(bad_body)?;
+        parser.end().map_err(bad_body)?;
+        Ok(Self(value))
+    }
+}
+
+/// Reads a whole body. One that announces more than `max_bytes` is refused unread.
+pub async fn read_body(body: Body, max_bytes: usize) -> ApiResult<Bytes> {
+    let too_large = || {
+        ApiError::too_large(format!("The body may have {} at most.", MemorySize(max_bytes as u64).human()))
+    };
+    if body.size_hint().lower() > max_bytes as u64 {
+        return Err(too_large());
+    }
+    // The other way to fail is a broken connection, which leaves nobody to answer.
+    to_bytes(body, max_bytes).await.map_err(|_| too_large())
+}
+
+/// The path that the router is mounted under, with no final slash: empty for a server of its own.
+pub struct Prefix(pub String);
+
+impl<S: Sync> FromRequestParts<S> for Prefix {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        let nested = parts.extensions.get::<NestedPath>().map_or("", NestedPath::as_str);
+        Ok(Self(nested.trim_end_matches('/').to_owned()))
+    }
+}
+
+fn bad_body(error: impl std::fmt::Display) -> ApiError {
+    ApiError::invalid(format!("Bad body: {error}."))
+}

@@ -1,0 +1,32 @@
+//! Prometheus metrics.
+//!
+//! The exporter cannot forget a series, so each scrape fills a fresh recorder from a snapshot: a series
+//! ends with its owner. Only the histograms, whose labels are bounded, live in a lasting recorder.
+
+mod family;
+mod series;
+mod timings;
+
+use axum::{extract::State, http::header, response::IntoResponse};
+use metrics_exporter_prometheus::PrometheusBuilder;
+
+pub(super) use self::{
+    family::{Family, Labels},
+    timings::Timings,
+};
+use super::{App, overview::Overview};
+
+pub async fn scrape(State(app): State<App>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.blocking(render).await)
+}
+
+fn render(app: &App) -> String {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        series::record(&Overview::now(app));
+        if let Some(cluster) = &app.cluster {
+            cluster.record_metrics();
+        }
+    });
+    recorder.handle().render() + &app.timings.render()
+}

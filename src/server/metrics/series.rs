@@ -1,0 +1,142 @@
+//! The gauges and counters of one scrape.
+
+use strum::VariantArray;
+
+use super::{Family, Labels};
+use crate::{Code, SlotState, Snapshot, jobs::JobState, network::NetworkUsage, server::overview::Overview};
+
+/// How many of each get series of their own.
+const MAX_SLOT_SERIES: usize = 200;
+const MAX_OWNER_SERIES: usize = 1000;
+const MAX_POOL_SERIES: usize = 500;
+const MAX_JOB_SERIES: usize = 100;
+
+pub fn record(overview: &Overview) {
+    Family::single(overview)
+        .gauge("segmentry_process_resident_memory_bytes", "The process's memory in RAM", |it| {
+            it.resident_bytes
+        })
+        .gauge("segmentry_segment_size_bytes", "The size of a page or buffer", |it| {
+            it.memory.segment_size as u64
+        })
+        .gauge("segmentry_temp_bytes", "Datasets, outputs and spills on disk", |it| it.temp_bytes);
+    managed(&overview.memory);
+    slots(&overview.memory);
+    network(&overview.memory.network);
+    incidents(&overview.memory);
+    jobs(overview);
+}
+
+fn managed(snapshot: &Snapshot) {
+    let slots = || snapshot.slots.iter().map(|slot| &slot.usage).chain(&snapshot.managed.leaked_slots);
+    let used_bytes = slots().map(|slot| slot.used_bytes()).fold(0, u64::saturating_add);
+    Family::single(&snapshot.managed)
+        .gauge("segmentry_managed_size_bytes", "All managed memory", |it| it.total_bytes)
+        .gauge("segmentry_managed_unassigned_bytes", "Managed memory in no slot", |it| it.unassigned_bytes)
+        .gauge("segmentry_managed_used_bytes", "Pages, reservations and shared resources", |_| used_bytes)
+        .gauge("segmentry_managed_leaked_bytes", "Memory still held in slots that are freed", |it| {
+            it.leaked_slots.iter().map(|slot| slot.used_bytes()).fold(0, u64::saturating_add)
+        })
+        .counter("segmentry_allocations_total", "Granted requests for pages or bytes", |it| {
+            it.allocations_total
+        })
+        .counter("segmentry_allocated_pages_total", "Pages handed out", |it| it.allocated_pages_total)
+        .counter("segmentry_allocation_denials_total", "Denied requests, routine ones too", |it| {
+            it.denials_total
+        });
+}
+
+fn slots(snapshot: &Snapshot) {
+    let count = |state| snapshot.slots.iter().filter(|slot| slot.state == state).count() as u64;
+    let states =
+        SlotState::VARIANTS.iter().map(|&state| (Labels::default().with("state", state.into()), state));
+    Family::labelled(states).gauge("segmentry_slots", "Slots by state", |&state| count(state));
+
+    let slots = || snapshot.slots.iter().map(|slot| &slot.usage);
+    Family::capped(slots(), MAX_SLOT_SERIES, |it| it.total_bytes, ["slot"], |it| [&it.id])
+        .gauge("segmentry_slot_size_bytes", "A slot's budget", |it| it.total_bytes)
+        .gauge("segmentry_slot_used_bytes", "What is taken of a slot's budget", |it| it.used_bytes())
+        .gauge("segmentry_slot_peak_bytes", "The most that has been taken of it", |it| it.peak_bytes)
+        .gauge("segmentry_slot_overdraft_bytes", "What is taken beyond it", |it| it.overdraft_bytes)
+        .gauge("segmentry_slot_shared_bytes", "What its shared resources take", |it| {
+            it.shared.iter().map(|resource| resource.bytes).sum()
+        });
+
+    let owners = slots().flat_map(|slot| slot.owners.iter().map(|owner| (&slot.id, owner)));
+    Family::capped(
+        owners,
+        MAX_OWNER_SERIES,
+        |(_, it)| it.used_bytes,
+        ["slot", "owner"],
+        |(slot, it)| [slot, &it.name],
+    )
+    .gauge("segmentry_owner_pages", "Pages that an owner holds", |(_, it)| it.pages)
+    .gauge("segmentry_owner_reserved_bytes", "Bytes that an owner has reserved", |(_, it)| it.reserved_bytes)
+    .gauge("segmentry_owner_used_bytes", "An owner's pages and reservations", |(_, it)| it.used_bytes)
+    .gauge("segmentry_owner_peak_bytes", "The most that an owner has held", |(_, it)| it.peak_bytes);
+}
+
+fn network(network: &NetworkUsage) {
+    Family::single(network)
+        .gauge("segmentry_network_segments", "All network segments", |it| it.total_segments.into())
+        .gauge("segmentry_network_available_segments", "Segments that nobody holds", |it| {
+            it.available_segments.into()
+        })
+        .gauge("segmentry_network_required_segments", "Segments that are booked", |it| {
+            it.required_segments.into()
+        });
+
+    Family::capped(&network.pools, MAX_POOL_SERIES, |it| (it.used + it.idle).into(), ["pool"], |it| [&it.id])
+        .gauge("segmentry_pool_size_segments", "A local pool's quota", |it| it.size.into())
+        .gauge("segmentry_pool_used_segments", "Buffers that a pool has handed out", |it| it.used.into())
+        .gauge("segmentry_pool_idle_segments", "Segments that a pool has at hand", |it| it.idle.into())
+        .gauge("segmentry_pool_overdrawn_segments", "Buffers out beyond the quota", |it| it.overdrawn.into())
+        .gauge("segmentry_pool_waiters", "Requests that wait for a buffer", |it| it.waiters as u64)
+        .gauge("segmentry_pool_back_pressured", "1 if a live pool is not available", |it| {
+            (!it.is_available && !it.destroyed).into()
+        })
+        .counter("segmentry_pool_buffers_granted_total", "Buffers handed out", |it| it.granted_total)
+        .counter("segmentry_pool_dry_requests_total", "Requests that found a pool dry", |it| it.dry_total);
+
+    Family::capped(&network.exclusive, MAX_POOL_SERIES, |it| it.segments.into(), ["owner"], |it| [&it.owner])
+        .gauge("segmentry_exclusive_segments", "Segments held outside any pool", |it| it.segments.into());
+}
+
+fn incidents(Snapshot { totals, .. }: &Snapshot) {
+    // Every code from the start, or Prometheus would not see the first refusal as an increase.
+    let codes =
+        Code::VARIANTS.iter().filter(|code| !matches!(code, Code::InvalidArgument | Code::PageNotFound));
+    Family::labelled(codes.map(|code| (Labels::default().with("code", code.as_str()), code))).counter(
+        "segmentry_refusals_total",
+        "Refused requests",
+        |code| totals.refusals.get(code).map_or(0, |&n| n),
+    );
+    Family::single(totals)
+        .counter("segmentry_leaks_total", "Slots that were freed with memory still held", |it| it.leaks)
+        .counter("segmentry_leaked_bytes_total", "What was still held in them", |it| it.leaked_bytes)
+        .counter("segmentry_spills_total", "Times that an operator spilled", |it| it.spills)
+        .counter("segmentry_spilled_bytes_total", "What operators have spilled", |it| it.spilled_bytes);
+}
+
+fn jobs(Overview { jobs, .. }: &Overview) {
+    let count = |state| jobs.iter().filter(|job| job.state == state).count() as u64;
+    let states =
+        JobState::VARIANTS.iter().map(|&state| (Labels::default().with("state", state.into()), state));
+    Family::labelled(states).gauge("segmentry_jobs", "Listed jobs by state", |&state| count(state));
+
+    // Not `job`, which is Prometheus's own label for the scrape.
+    Family::capped(
+        jobs,
+        MAX_JOB_SERIES,
+        |it| it.started_ms,
+        ["job_id", "kind"],
+        |it| [&it.id, it.kind.into()],
+    )
+    .real_gauge("segmentry_job_progress_ratio", "How far a job has come", |it| it.progress)
+    .gauge("segmentry_job_records_in", "Records that a job has read", |it| it.records_in)
+    .gauge("segmentry_job_records_out", "Records that a job has written", |it| it.records_out)
+    .gauge("segmentry_job_spilled_bytes", "What a job's operators have spilled", |it| it.spilled_bytes)
+    .real_gauge("segmentry_job_blocked_seconds", "Time that a job's tasks were back-pressured", |it| {
+        it.tasks.iter().map(|task| task.blocked_ms).sum::<u64>() as f64 / 1000.0
+    });
+}
