@@ -12,6 +12,7 @@ use slab::Slab;
 use super::{
     PoolConfig,
     global::Network,
+    shares::Shares,
     stock::{Loan, Node, Stock},
 };
 use crate::{
@@ -29,7 +30,7 @@ pub(super) struct Ledger {
     /// Of the local pools that are listed.
     pub ids: HashSet<Name>,
     /// The live pools that can use more than they require, oldest first.
-    resizable: Vec<Share>,
+    resizable: Vec<Resizable>,
     /// Local pools that found no free segment, newest last.
     waiting: Vec<usize>,
     /// Exclusive requests that are still short, oldest first.
@@ -40,7 +41,7 @@ pub(super) struct Ledger {
 }
 
 /// What redistribution reads, packed apart from the accounts so that a thousand pools fit in the cache.
-struct Share {
+struct Resizable {
     key: u32,
     wanted: u32,
     granted: u32,
@@ -130,7 +131,11 @@ impl Ledger {
             has_handle: true,
         });
         if config.required < config.max {
-            self.resizable.push(Share { key: key as u32, wanted: config.max - config.required, granted: 0 });
+            self.resizable.push(Resizable {
+                key: key as u32,
+                wanted: config.max - config.required,
+                granted: 0,
+            });
         }
         // An exclusive request takes its segments only after the pools have shrunk to make room.
         if exclusive {
@@ -217,7 +222,7 @@ impl Ledger {
         let idle = self.take_idle(key, usize::MAX);
         self.give_back(key, idle);
         self.booked -= self.accounts[key].config.required;
-        self.resizable.retain(|share| share.key as usize != key);
+        self.resizable.retain(|pool| pool.key as usize != key);
         self.redistribute();
         self.retire(key);
     }
@@ -292,30 +297,16 @@ impl Ledger {
         shelf.idle.split_off(keep)
     }
 
-    /// Shares the unbooked segments among the resizable pools, by how many more each could use.
     fn redistribute(&mut self) {
-        let spare = self.unbooked();
-        let wanted: u64 = self.resizable.iter().map(|share| u64::from(share.wanted.min(spare))).sum();
-        let shared = wanted.min(spare.into());
-        // Carrying the remainder gives Flink's differences of running sums, and cannot overflow.
-        let mut remainder = 0;
-        let (mut want, mut whole, mut part) = (0, 0, 0);
-        for index in 0..self.resizable.len() {
-            let share = &mut self.resizable[index];
-            // Neighbours mostly want the same, which saves the division.
-            if share.wanted.min(spare) != want {
-                want = share.wanted.min(spare);
-                (whole, part) = (shared * u64::from(want) / wanted, shared * u64::from(want) % wanted);
-            }
-            remainder += part;
-            let carries = remainder >= wanted.max(1);
-            remainder -= if carries { wanted } else { 0 };
-            let granted = whole as u32 + u32::from(carries);
-            if mem::replace(&mut share.granted, granted) != granted {
-                let key = share.key as usize;
-                self.resize(key, granted);
+        let mut resizable = mem::take(&mut self.resizable);
+        let mut shares = Shares::new(self.unbooked(), resizable.iter().map(|pool| pool.wanted));
+        for pool in &mut resizable {
+            let granted = shares.next(pool.wanted);
+            if mem::replace(&mut pool.granted, granted) != granted {
+                self.resize(pool.key as usize, granted);
             }
         }
+        self.resizable = resizable;
     }
 
     fn resize(&mut self, key: usize, granted: u32) {

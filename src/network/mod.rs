@@ -14,6 +14,7 @@ mod exclusive;
 mod global;
 mod ledger;
 mod local;
+pub(crate) mod shares;
 mod shortage;
 #[cfg(feature = "server")]
 pub mod sizing;
