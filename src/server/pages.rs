@@ -1,9 +1,63 @@
 //! The dashboard's pages and static files.
 
-use axum::Router;
+use std::convert::Infallible;
 
-use super::App;
+use askama::Template;
+use askama_web::WebTemplate;
+use axum::{
+    Router,
+    extract::{FromRequestParts, Path},
+    http::{StatusCode, header, request::Parts},
+    response::IntoResponse,
+    routing::get,
+};
+use rust_embed::Embed;
+
+use super::{App, extract::Prefix};
 
 pub fn routes() -> Router<App> {
     Router::new()
+        .route("/", get(async |page: Page| LivePage { page }))
+        .route("/static/{*file}", get(static_file))
+}
+
+/// What `base.html` needs to know. Every template that extends it has this as its field `page`.
+pub struct Page {
+    /// The path that the router is mounted under, with no final slash.
+    pub prefix: String,
+    /// The page's own path below the prefix, such as `/check`.
+    pub path: String,
+    pub writable: bool,
+    pub has_cluster: bool,
+    pub serves_page_bytes: bool,
+}
+
+impl FromRequestParts<App> for Page {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Infallible> {
+        let Prefix(prefix) = Prefix::from_request_parts(parts, app).await?;
+        Ok(Self {
+            prefix,
+            path: parts.uri.path().to_owned(),
+            writable: app.writable,
+            has_cluster: app.cluster.is_some(),
+            serves_page_bytes: app.serves_page_bytes(),
+        })
+    }
+}
+
+#[derive(Template, WebTemplate)]
+#[template(path = "live.html")]
+struct LivePage {
+    page: Page,
+}
+
+#[derive(Embed)]
+#[folder = "static/"]
+struct StaticFiles;
+
+async fn static_file(Path(file): Path<String>) -> Result<impl IntoResponse, StatusCode> {
+    let file = StaticFiles::get(&file).ok_or(StatusCode::NOT_FOUND)?;
+    Ok(([(header::CONTENT_TYPE, file.metadata.mimetype().to_owned())], file.data))
 }
