@@ -1,6 +1,6 @@
 //! Segments that one holder has taken from a free list.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, ptr, slice, sync::Arc};
 
 use super::{Mapping, SegmentMut, SegmentRef, mapping::Token};
 
@@ -8,11 +8,15 @@ use super::{Mapping, SegmentMut, SegmentRef, mapping::Token};
 pub(crate) struct Batch {
     pub(super) mapping: Arc<Mapping>,
     pub(super) tokens: Vec<Token>,
+    /// The mapping's start and the logarithm of its segment size, copied here for the operators' inner loops.
+    base: usize,
+    shift: u32,
 }
 
 impl Batch {
     pub fn new(mapping: Arc<Mapping>) -> Self {
-        Self { mapping, tokens: Vec::new() }
+        let (base, shift) = (mapping.start_of(0).expose_provenance(), mapping.segment_size().ilog2());
+        Self { mapping, tokens: Vec::new(), base, shift }
     }
 
     #[inline]
@@ -52,7 +56,7 @@ impl Batch {
     }
 
     pub fn split_off(&mut self, at: usize) -> Self {
-        Self { mapping: self.mapping.clone(), tokens: self.tokens.split_off(at) }
+        Self { mapping: self.mapping.clone(), tokens: self.tokens.split_off(at), ..*self }
     }
 
     pub fn rotate_left(&mut self, count: usize) {
@@ -74,5 +78,38 @@ impl Batch {
     #[inline]
     pub(super) fn assert_is_of(&self, mapping: &Arc<Mapping>) {
         assert!(Arc::ptr_eq(&self.mapping, mapping), "segments cannot move to another mapping");
+    }
+}
+
+/// The segments as one run of bytes, addressed from the start of the first.
+impl Batch {
+    #[inline]
+    pub fn segment_size(&self) -> usize {
+        1 << self.shift
+    }
+
+    /// The written bytes from `at` to the end of their segment. Empty if there are none.
+    #[inline(always)]
+    pub fn written_from(&self, at: usize) -> &[u8] {
+        let Some(token) = self.tokens.get(at >> self.shift) else { return &[] };
+        let offset = at & (self.segment_size() - 1);
+        let len = (token.written as usize).saturating_sub(offset);
+        // SAFETY: these are written bytes of the token's segment, and borrowing the token keeps writers away.
+        unsafe { slice::from_raw_parts(self.start_of(token).add(offset), len) }
+    }
+
+    /// The segment that `at` lies in, and the offset there.
+    #[inline(always)]
+    pub fn locate_mut(&mut self, at: usize) -> Option<(SegmentMut<'_>, usize)> {
+        let (number, size) = (at >> self.shift, self.segment_size());
+        let start = self.start_of(self.tokens.get(number)?);
+        // SAFETY: this is the token's segment, and the token is borrowed mutably for as long as the bytes.
+        let bytes = unsafe { slice::from_raw_parts_mut(start, size) };
+        Some((SegmentMut::new(bytes, &mut self.tokens[number].written), at & (size - 1)))
+    }
+
+    #[inline(always)]
+    fn start_of(&self, token: &Token) -> *mut u8 {
+        ptr::with_exposed_provenance_mut(self.base + ((token.index as usize) << self.shift))
     }
 }

@@ -22,6 +22,18 @@ fn checked(offset: usize, len: usize, size: usize) -> Result<Range<usize>, OutOf
     Ok(offset..end.ok_or(OutOfBounds { offset, len, size })?)
 }
 
+/// Most keys are a word or two, for which a call to `memcpy` costs more than the copying.
+#[inline(always)]
+fn copy(source: &[u8], target: &mut [u8]) {
+    match (source.first_chunk::<8>(), source.last_chunk::<8>()) {
+        (Some(first), Some(last)) if source.len() <= 16 => {
+            target[..8].copy_from_slice(first);
+            target[source.len() - 8..source.len()].copy_from_slice(last);
+        }
+        _ => target.copy_from_slice(source),
+    }
+}
+
 /// A page or network buffer, for reading. Bytes that its holder has not written read as zero.
 #[derive(Clone, Copy)]
 pub struct SegmentRef<'a> {
@@ -137,6 +149,23 @@ impl<'a> SegmentMut<'a> {
         *self.written = (*self.written).max(range.end as u32);
         self.bytes[range].copy_from_slice(data);
         Ok(())
+    }
+
+    /// Writes `parts` one after another from `offset` on, unless they would leave the segment or a gap.
+    #[inline(always)]
+    pub(crate) fn try_put<const N: usize>(self, offset: usize, parts: [&[u8]; N]) -> bool {
+        let end = parts.iter().fold(offset, |end, part| end + part.len());
+        let (Some(mut target), true) = (self.bytes.get_mut(offset..end), offset <= *self.written as usize)
+        else {
+            return false;
+        };
+        for part in parts {
+            let (head, rest) = target.split_at_mut(part.len());
+            copy(part, head);
+            target = rest;
+        }
+        *self.written = (*self.written).max(end as u32);
+        true
     }
 
     /// Copies `len` bytes of another segment, from `source_offset` there to `offset` here.

@@ -86,6 +86,23 @@ impl Pages {
         self.batch.range_mut(0..self.len())
     }
 
+    #[inline]
+    pub(crate) fn page_size(&self) -> usize {
+        self.batch.segment_size()
+    }
+
+    /// Taking the pages as one run of bytes: those written from `at` to the end of their page.
+    #[inline(always)]
+    pub(crate) fn written_from(&self, at: usize) -> &[u8] {
+        self.batch.written_from(at)
+    }
+
+    /// Taking the pages as one run of bytes: the page that `at` lies in, and the offset there.
+    #[inline(always)]
+    pub(crate) fn locate_mut(&mut self, at: usize) -> Option<(SegmentMut<'_>, usize)> {
+        self.batch.locate_mut(at)
+    }
+
     /// Some of the pages, for writing. Panics if `range` goes beyond the length.
     #[inline]
     pub(crate) fn range_mut(&mut self, range: Range<usize>) -> impl Iterator<Item = SegmentMut<'_>> {

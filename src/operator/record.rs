@@ -52,13 +52,3 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
     let Header { key_len, value_len } = Header::decode(*header);
     Some(rest.get(..key_len + value_len)?.split_at(key_len))
 }
-
-/// Writes `record` into `target`, which has its [`size`].
-#[inline]
-pub(super) fn write(record @ (key, value): Record, target: &mut [u8]) {
-    let (header, body) = target.split_at_mut(HEADER_BYTES);
-    let (key_target, value_target) = body.split_at_mut(key.len());
-    header.copy_from_slice(&Header::of(record).encode());
-    key_target.copy_from_slice(key);
-    value_target.copy_from_slice(value);
-}

@@ -7,35 +7,38 @@ use bytemuck::Pod;
 use super::record::{self, HEADER_BYTES, Header, Record};
 use crate::{SegmentMut, arena::prefetch, memory::Pages};
 
+/// How many records ahead scattered ones are prefetched, one at a time: a burst would be partly dropped.
+pub(super) const LOOKAHEAD: usize = 12;
+
+const WRITE_AHEAD_BYTES: usize = 384;
+
 /// Bytes that are appended to pages and read by address. They may lie across a page boundary.
 ///
 /// What lies in one page is lent in place. What does not is first gathered in the caller's `scratch`.
 pub(super) struct Region {
     pages: Pages,
-    /// The base-two logarithm of the page size.
-    shift: u32,
     len: usize,
 }
 
 impl Region {
     pub fn new(pages: Pages) -> Self {
-        Self { shift: pages.owner().manager().page_size().ilog2(), pages, len: 0 }
+        Self { pages, len: 0 }
     }
 
     /// Moves the pages and bytes out, and leaves this region without either.
     pub fn take(&mut self) -> Self {
-        Self { pages: self.pages.split_off(0), shift: self.shift, len: mem::take(&mut self.len) }
+        Self { pages: self.pages.split_off(0), len: mem::take(&mut self.len) }
     }
 
     /// Moves the last `count` pages of `source` to the end of this region.
     pub fn take_pages(&mut self, source: &mut Self, count: usize) {
         self.pages.take_from(&mut source.pages, count);
-        source.len = source.len.min(source.page_count() << source.shift);
+        source.len = source.len.min(source.capacity());
     }
 
     /// Moves all of `other` behind this region's pages, and returns the addresses of its bytes.
     pub fn append(&mut self, mut other: Self) -> Range<usize> {
-        let start = self.page_count() << self.shift;
+        let start = self.capacity();
         self.pages.append(&mut other.pages);
         self.len = start + other.len;
         start..self.len
@@ -46,10 +49,15 @@ impl Region {
         self.len
     }
 
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.page_count() * self.page_bytes()
+    }
+
     /// How many more bytes fit.
     #[inline]
     pub fn room(&self) -> usize {
-        (self.page_count() << self.shift) - self.len
+        self.capacity() - self.len
     }
 
     #[inline]
@@ -59,7 +67,7 @@ impl Region {
 
     #[inline]
     pub fn page_bytes(&self) -> usize {
-        1 << self.shift
+        self.pages.page_size()
     }
 
     pub fn clear(&mut self) {
@@ -68,10 +76,10 @@ impl Region {
 
     /// Turns the whole pages before `at` into room at the end. Returns by how much addresses fell.
     pub fn discard_before(&mut self, at: usize) -> usize {
-        let pages = at >> self.shift;
+        let pages = at / self.page_bytes();
         self.pages.rotate_left(pages);
-        self.len -= pages << self.shift;
-        pages << self.shift
+        self.len -= pages * self.page_bytes();
+        pages * self.page_bytes()
     }
 
     pub fn pages_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
@@ -79,16 +87,15 @@ impl Region {
     }
 
     /// The bytes from `at` to the end of their page.
-    #[inline]
+    #[inline(always)]
     pub fn rest_of_page(&self, at: usize) -> &[u8] {
-        let page = self.pages.get(at >> self.shift).map(|page| page.written()).unwrap_or_default();
-        page.get(at & (self.page_bytes() - 1)..).unwrap_or_default()
+        self.pages.written_from(at)
     }
 
-    #[inline]
-    fn rest_of_page_mut(&mut self, at: usize) -> &mut [u8] {
-        let offset = at & (self.page_bytes() - 1);
-        &mut self.pages.get_mut(at >> self.shift).expect("room was reserved").into_slice()[offset..]
+    /// Writes `parts` from `at` on, if they end in the same page.
+    #[inline(always)]
+    fn try_put<const N: usize>(&mut self, at: usize, parts: [&[u8]; N]) -> bool {
+        self.pages.locate_mut(at).is_some_and(|(page, offset)| page.try_put(offset, parts))
     }
 
     /// The contiguous pieces of `range`.
@@ -104,7 +111,7 @@ impl Region {
     /// Appends `count` bytes of no particular value, and returns their pieces for the caller to fill.
     pub fn extend_by(&mut self, count: usize) -> impl Iterator<Item = &mut [u8]> {
         assert!(count <= self.room(), "room was reserved");
-        let (range, shift) = (self.len..self.len + count, self.shift);
+        let (range, shift) = (self.len..self.len + count, self.page_bytes().ilog2());
         self.len = range.end;
         let numbers = range.start >> shift..range.end.div_ceil(1 << shift);
         self.pages.range_mut(numbers.clone()).zip(numbers).map(move |(page, number)| {
@@ -114,9 +121,11 @@ impl Region {
     }
 
     pub fn extend(&mut self, mut bytes: &[u8]) {
-        for chunk in self.extend_by(bytes.len()) {
-            let (head, rest) = bytes.split_at(chunk.len());
-            chunk.copy_from_slice(head);
+        while !bytes.is_empty() {
+            let in_page = self.page_bytes() - (self.len & (self.page_bytes() - 1));
+            let (head, rest) = bytes.split_at(in_page.min(bytes.len()));
+            assert!(self.try_put(self.len, [head]), "room was reserved");
+            self.len += head.len();
             bytes = rest;
         }
     }
@@ -151,8 +160,7 @@ impl Region {
 
     #[inline]
     pub fn set_item<T: Pod>(&mut self, index: usize, item: T) {
-        self.rest_of_page_mut(index * size_of::<T>())[..size_of::<T>()]
-            .copy_from_slice(bytemuck::bytes_of(&item));
+        assert!(self.try_put(index * size_of::<T>(), [bytemuck::bytes_of(&item)]), "room was reserved");
     }
 
     /// Appends `item` and returns its index.
@@ -172,33 +180,43 @@ impl Region {
 
 /// A region as a sequence of records.
 impl Region {
+    /// Appends `record` if it fits in the current page, which is the quick way to ask for room.
+    #[inline(always)]
+    pub fn try_push(&mut self, record @ (key, value): Record) -> bool {
+        let fits = self.try_put(self.len, [&Header::of(record).encode(), key, value]);
+        // A store that misses the cache holds up all later ones, the caller's too.
+        let next = self.rest_of_page(self.len).as_ptr().wrapping_add(WRITE_AHEAD_BYTES);
+        [next, next.wrapping_add(64)].into_iter().for_each(prefetch);
+        if fits {
+            self.len += record::size(record);
+        }
+        fits
+    }
+
     /// Appends `record`, for which there must be room.
-    #[inline]
-    pub fn push(&mut self, record: Record) {
-        let size = record::size(record);
-        match self.rest_of_page_mut(self.len).get_mut(..size) {
-            Some(target) => {
-                record::write(record, target);
-                self.len += size;
-            }
-            None => self.push_across_pages(record),
+    #[inline(always)]
+    pub fn push(&mut self, record @ (key, value): Record) {
+        if !self.try_push(record) {
+            self.push_across_pages(key, value);
         }
     }
 
     #[cold]
-    fn push_across_pages(&mut self, record @ (key, value): Record) {
-        [&Header::of(record).encode(), key, value].into_iter().for_each(|part| self.extend(part));
+    fn push_across_pages(&mut self, key: &[u8], value: &[u8]) {
+        [&Header::of((key, value)).encode(), key, value].into_iter().for_each(|part| self.extend(part));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record<'a>(&'a self, at: usize, scratch: &'a mut Vec<u8>) -> Record<'a> {
-        record::parse(self.rest_of_page(at)).unwrap_or_else(|| self.record_across_pages(at, scratch))
+        record::parse(self.rest_of_page(at)).unwrap_or_else(|| {
+            let (body, key_len) = (self.gather_body(at, scratch), self.header(at).key_len);
+            body.split_at(key_len)
+        })
     }
 
     #[cold]
-    fn record_across_pages<'a>(&self, at: usize, scratch: &'a mut Vec<u8>) -> Record<'a> {
-        let header = self.header(at);
-        self.gather(at + HEADER_BYTES..at + header.size(), scratch).split_at(header.key_len)
+    fn gather_body<'a>(&self, at: usize, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        self.gather(at + HEADER_BYTES..at + self.header(at).size(), scratch)
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use std::{
 use super::{
     TempError, TempFile,
     error::Result,
-    record::{self, HEADER_BYTES, Header, Record},
+    record::{HEADER_BYTES, Header, Record},
     region::Region,
     workspace::Workspace,
 };
@@ -85,19 +85,15 @@ impl Writer {
         Self { spill, buffer, reported: 0 }
     }
 
-    #[inline]
-    pub fn push(&mut self, record: Record, workspace: &Workspace) -> Result<()> {
-        if record::size(record) > self.buffer.room() {
-            return self.push_in_parts(record, workspace);
-        }
-        self.buffer.push(record);
-        Ok(())
+    #[inline(always)]
+    pub fn push(&mut self, record @ (key, value): Record, workspace: &Workspace) -> Result<()> {
+        if self.buffer.try_push(record) { Ok(()) } else { self.push_in_parts(key, value, workspace) }
     }
 
     /// Only full buffers are written, because the page cache is quickest with large aligned writes.
     #[cold]
-    fn push_in_parts(&mut self, record @ (key, value): Record, workspace: &Workspace) -> Result<()> {
-        for mut part in [&Header::of(record).encode(), key, value] {
+    fn push_in_parts(&mut self, key: &[u8], value: &[u8], workspace: &Workspace) -> Result<()> {
+        for mut part in [&Header::of((key, value)).encode(), key, value] {
             while let Some((head, rest)) = part.split_at_checked(self.buffer.room()) {
                 self.buffer.extend(head);
                 self.spill.append(&self.buffer, self.buffer.len(), false, workspace)?;
@@ -167,7 +163,7 @@ impl Reader {
     }
 
     /// Steps to the next record and returns its address in the window, valid until the next step.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Result<Option<usize>> {
         let size = match self.buffered_size() {
             Some(size) => size,
@@ -180,7 +176,7 @@ impl Reader {
         Ok(Some(self.next - size))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<Option<Record<'a>>> {
         Ok(self.advance()?.map(|at| self.window.record(at, scratch)))
     }

@@ -207,7 +207,7 @@ impl Workspace {
     /// Grows `region` until it can hold `bytes` in all, or leaves it as it is and returns false.
     #[inline]
     pub fn reserve(&mut self, region: &mut Region, bytes: usize) -> bool {
-        bytes <= region.len() + region.room() || self.grow(region, bytes)
+        bytes <= region.capacity() || self.grow(region, bytes)
     }
 
     fn grow(&mut self, region: &mut Region, bytes: usize) -> bool {

@@ -29,22 +29,16 @@ fn fan_out(workspace: &Workspace) -> usize {
 }
 
 /// Which keys a partition has, as far as it matters: one key alone cannot be split further.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Keys {
-    None,
-    One(Hash),
-    Many,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Keys {
+    last: Hash,
+    pub many: bool,
 }
 
 impl Keys {
     #[inline]
-    fn add(&mut self, hash: Hash) {
-        *self = if *self == Self::None || *self == Self::One(hash) { Self::One(hash) } else { Self::Many };
-    }
-
-    #[inline]
     pub fn may_contain(self, hash: Hash) -> bool {
-        self == Self::Many || self == Self::One(hash)
+        self.many || self.last == hash
     }
 }
 
@@ -58,7 +52,7 @@ struct Partition {
 
 impl Partition {
     fn new(workspace: &mut Workspace) -> Self {
-        Self { records: workspace.region(1), writer: None, count: 0, keys: Keys::None }
+        Self { records: workspace.region(1), writer: None, count: 0, keys: Keys::default() }
     }
 }
 
@@ -111,11 +105,12 @@ impl Build {
         self.push_partitioned(record, workspace)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_partitioned(&mut self, record: Record, workspace: &mut Workspace) -> Result<()> {
         let hash = self.hasher.hash(record.0);
         let number = hash.partition(self.partitions.len());
-        self.partitions[number].keys.add(hash);
+        let Partition { keys, count, .. } = &mut self.partitions[number];
+        *keys = Keys { last: hash, many: keys.many || *count > 0 && keys.last != hash };
         loop {
             let partition = &mut self.partitions[number];
             if let Some(writer) = &mut partition.writer {
@@ -129,7 +124,7 @@ impl Build {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_keep(&mut self, number: usize, record: Record, workspace: &mut Workspace) -> bool {
         let size = record::size(record);
         let fits = size <= self.partitions[number].records.room() && self.index_bytes() <= self.index.room();

@@ -3,9 +3,13 @@
 use super::table::{Hash, Slot, Table};
 use crate::operator::{OperatorError, error::Result, record, workspace::Workspace};
 
-/// How many later lookups start while one waits for its slot, and as many again while it waits for its record.
-const STAGE: usize = 8;
-const CAPACITY: usize = 4 * STAGE;
+/// How many lookups go through a stage together.
+///
+/// A prefetch holds the processor up until its address is translated, and only those in one tight loop
+/// overlap. Too many at once are dropped.
+const BATCH: usize = 8;
+/// A batch for each stage of a lookup.
+const CAPACITY: usize = (3 * BATCH).next_power_of_two();
 
 #[derive(Clone, Copy, Default)]
 struct Lookup {
@@ -16,34 +20,48 @@ struct Lookup {
 }
 
 /// Lookups under way, for probe records that stay in one slice until [`drain`](Self::drain).
-#[derive(Default)]
 pub(super) struct Lookups {
     ring: [Lookup; CAPACITY],
-    started: usize,
+    /// How many lookups were started, have asked for their slot, have asked for their record, and are done.
+    stages: [usize; 4],
 }
 
 impl Lookups {
-    /// Starts a lookup for the record at `offset` of `probes`, and takes two earlier ones a step further.
+    pub fn new() -> Self {
+        Self { ring: [Lookup::default(); CAPACITY], stages: [0; 4] }
+    }
+
+    /// Starts a lookup for the record at `offset`. Returns whether it is time to [`step`](Self::step).
     #[inline]
-    pub fn start<E: From<OperatorError>>(
+    #[must_use]
+    pub fn start(&mut self, hash: Hash, offset: usize) -> bool {
+        self.ring[self.stages[0] % CAPACITY] = Lookup { hash, slot: Slot::EMPTY, offset };
+        self.stages[0] += 1;
+        self.stages[0] - self.stages[1] == BATCH
+    }
+
+    /// Takes every lookup one stage further.
+    #[inline(never)]
+    pub fn step<E: From<OperatorError>>(
         &mut self,
-        (hash, offset): (Hash, usize),
         probes: &[u8],
         table: &mut Table,
         workspace: &Workspace,
         emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let newest = self.started;
-        self.started += 1;
-        self.ring[newest % CAPACITY] = Lookup { hash, slot: Slot::EMPTY, offset };
-        table.prefetch_slot(hash);
-        if let Some(number) = newest.checked_sub(STAGE) {
-            self.find(number, table);
+        let ([started, fetched, found, done], ring) = (self.stages, &mut self.ring);
+        self.stages = [started, started, fetched, found];
+        (found..fetched).for_each(|i| ring[i % CAPACITY].slot = table.find(ring[i % CAPACITY].hash));
+        (fetched..started).for_each(|i| table.prefetch_slot(ring[i % CAPACITY].hash));
+        (found..fetched).for_each(|i| table.prefetch_target(ring[i % CAPACITY].slot));
+        for i in done..found {
+            table.prefetch_record(ring[(i + BATCH) % CAPACITY].slot);
+            let Lookup { slot, offset, .. } = ring[i % CAPACITY];
+            let probe =
+                record::parse(&probes[offset..]).expect("the record was whole when its lookup started");
+            table.emit_matches(slot, probe, workspace, emit)?;
         }
-        match newest.checked_sub(2 * STAGE) {
-            Some(number) => self.finish(number, probes, table, workspace, emit),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Completes every lookup.
@@ -54,29 +72,9 @@ impl Lookups {
         workspace: &Workspace,
         emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let count = std::mem::take(&mut self.started);
-        (count.saturating_sub(STAGE)..count).for_each(|number| self.find(number, table));
-        (count.saturating_sub(2 * STAGE)..count)
-            .try_for_each(|number| self.finish(number, probes, table, workspace, emit))
-    }
-
-    #[inline]
-    fn find(&mut self, number: usize, table: &Table) {
-        let lookup = &mut self.ring[number % CAPACITY];
-        lookup.slot = table.find(lookup.hash);
-    }
-
-    #[inline]
-    fn finish<E: From<OperatorError>>(
-        &self,
-        number: usize,
-        probes: &[u8],
-        table: &mut Table,
-        workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let Lookup { slot, offset, .. } = self.ring[number % CAPACITY];
-        let probe = record::parse(&probes[offset..]).expect("the record was whole when its lookup started");
-        table.emit_matches(slot, probe, workspace, emit)
+        while self.stages[3] < self.stages[0] {
+            self.step(probes, table, workspace, emit)?;
+        }
+        Ok(())
     }
 }

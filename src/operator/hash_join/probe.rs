@@ -18,7 +18,7 @@ use crate::operator::{
 };
 
 /// The most bytes of probe records that wait for their lookups, however large a page is.
-const QUEUE_BYTES: usize = 16 << 10;
+const QUEUE_BYTES: usize = 32 << 10;
 
 /// A partition whose build records are on disk.
 pub(super) struct Spilled {
@@ -52,7 +52,7 @@ pub(super) struct Probe {
 
 impl Probe {
     pub fn new(hasher: KeyHasher, table: Table, spilled: Vec<Option<Spilled>>, queue: Region) -> Self {
-        Self { hasher, table, spilled, queue, lookups: Lookups::default() }
+        Self { hasher, table, spilled, queue, lookups: Lookups::new() }
     }
 
     /// Takes one record. Its matches are emitted in this call or a later one.
@@ -66,14 +66,17 @@ impl Probe {
         let Some(hash) = self.route(record, workspace)? else { return Ok(()) };
         let (size, capacity) = (record::size(record), self.queue.page_bytes().min(QUEUE_BYTES));
         if size > capacity / 4 {
-            return self.look_up_now(hash, record, workspace, emit);
+            return self.look_up_now(hash, record.0, record.1, workspace, emit);
         }
         if self.queue.len() + size > capacity {
             self.flush(workspace, emit)?;
         }
         let offset = self.queue.len();
         self.queue.push(record);
-        self.lookups.start((hash, offset), self.queue.rest_of_page(0), &mut self.table, workspace, emit)
+        if self.lookups.start(hash, offset) {
+            self.lookups.step(self.queue.rest_of_page(0), &mut self.table, workspace, emit)?;
+        }
+        Ok(())
     }
 
     /// Takes all records of `reader`, where they lie in its window.
@@ -88,8 +91,10 @@ impl Probe {
             workspace.check()?;
             let (page, mut offset) = (reader.rest_of_page(), 0);
             while let Some(record) = record::parse(&page[offset..]) {
-                if let Some(hash) = self.route(record, workspace)? {
-                    self.lookups.start((hash, offset), page, &mut self.table, workspace, emit)?;
+                if let Some(hash) = self.route(record, workspace)?
+                    && self.lookups.start(hash, offset)
+                {
+                    self.lookups.step(page, &mut self.table, workspace, emit)?;
                 }
                 offset += record::size(record);
             }
@@ -98,13 +103,13 @@ impl Probe {
             // The record that runs on into the next page.
             let Some(record) = reader.next(&mut scratch)? else { return Ok(()) };
             if let Some(hash) = self.route(record, workspace)? {
-                self.look_up_now(hash, record, workspace, emit)?;
+                self.look_up_now(hash, record.0, record.1, workspace, emit)?;
             }
         }
     }
 
     /// Returns the hash of a record that is to be looked up. Any other is spilled, or dropped as unmatched.
-    #[inline]
+    #[inline(always)]
     fn route(&mut self, record: Record, workspace: &Workspace) -> Result<Option<Hash>> {
         let hash = self.hasher.hash(record.0);
         let number = hash.partition(self.spilled.len());
@@ -119,11 +124,12 @@ impl Probe {
     fn look_up_now<E: From<OperatorError>>(
         &mut self,
         hash: Hash,
-        record: Record,
+        key: &[u8],
+        value: &[u8],
         workspace: &Workspace,
         emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.table.emit_matches(self.table.find(hash), record, workspace, emit)
+        self.table.emit_matches(self.table.find(hash), (key, value), workspace, emit)
     }
 
     /// Emits the matches of the records that still wait.
@@ -145,7 +151,7 @@ impl Probe {
             let (probe, buffer) = probe.finish(workspace)?;
             workspace.recycle([buffer]);
             if probe.len() > 0 {
-                pairs.push(Pair { build, build_records, probe, splittable: keys == Keys::Many, depth });
+                pairs.push(Pair { build, build_records, probe, splittable: keys.many, depth });
             }
         }
         Ok(pairs)

@@ -2,14 +2,15 @@
 
 use std::{
     hash::{BuildHasher, Hasher},
+    mem,
     ops::Range,
 };
 
 use crate::operator::{
     OperatorError,
     error::Result,
-    record::Record,
-    region::Region,
+    record::{HEADER_BYTES, Record},
+    region::{LOOKAHEAD, Region},
     workspace::{ADDRESS_BITS, Workspace},
 };
 
@@ -17,14 +18,14 @@ use crate::operator::{
 pub(super) const INDEX_BYTES: usize = 2 * size_of::<Slot>() + size_of::<Link>();
 
 /// How many insertions wait for their slot to reach the cache.
-const LOOKAHEAD: usize = 16;
+const WAITING: usize = 16;
 
 /// A hash function with a random seed, so that each pass splits keys anew and no input is slow by design.
 #[derive(Clone, Default)]
 pub(super) struct KeyHasher(foldhash::quality::RandomState);
 
 impl KeyHasher {
-    #[inline]
+    #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> Hash {
         let mut hasher = self.0.build_hasher();
         hasher.write(key);
@@ -38,18 +39,18 @@ pub(super) struct Hash(u64);
 
 impl Hash {
     /// `count` is a power of two.
-    #[inline]
+    #[inline(always)]
     pub fn partition(self, count: usize) -> usize {
         (self.0 >> (u64::BITS - Slot::TAG_SHIFT)) as usize & (count - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(self, count: usize) -> usize {
         ((u128::from(self.0) * count as u128) >> u64::BITS) as usize
     }
 
     /// Never zero, so that an occupied slot never looks empty.
-    #[inline]
+    #[inline(always)]
     fn tag(self) -> u64 {
         (self.0 | 1) << Slot::TAG_SHIFT
     }
@@ -65,12 +66,12 @@ impl Slot {
     const LINKED: u64 = 1 << ADDRESS_BITS;
     const TAG_SHIFT: u32 = ADDRESS_BITS + 1;
 
-    #[inline]
+    #[inline(always)]
     fn target(self) -> usize {
         (self.0 & (Self::LINKED - 1)) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_linked(self) -> bool {
         self.0 & Self::LINKED != 0
     }
@@ -112,28 +113,30 @@ impl Table {
         let average_bytes = ranges.iter().map(Range::len).sum::<usize>() / count.max(1);
         let mut table = Self { records, index, slot_count, average_bytes, scratch: Vec::new() };
 
-        let (mut waiting, mut seen) = ([(Hash::default(), 0); LOOKAHEAD], 0);
+        let (mut waiting, mut seen) = ([(Hash::default(), 0); WAITING], 0);
         for range in ranges {
             let mut at = range.start;
             while at < range.end {
                 workspace.check()?;
-                table.records.prefetch(at + LOOKAHEAD * average_bytes, average_bytes);
-                let hash = hasher.hash(table.records.bytes(table.records.key_range(at), &mut table.scratch));
+                table.records.prefetch(at + LOOKAHEAD * average_bytes, HEADER_BYTES);
+                let header = table.records.header(at);
+                let key = at + HEADER_BYTES..at + HEADER_BYTES + header.key_len;
+                let hash = hasher.hash(table.records.bytes(key, &mut table.scratch));
                 table.prefetch_slot(hash);
-                let due = std::mem::replace(&mut waiting[seen % LOOKAHEAD], (hash, at));
-                if seen >= LOOKAHEAD {
-                    table.insert(due);
+                let (due_hash, due_at) = mem::replace(&mut waiting[seen % WAITING], (hash, at));
+                if seen >= WAITING {
+                    table.insert(due_hash, due_at);
                 }
                 seen += 1;
-                at += table.records.header(at).size();
+                at += header.size();
             }
         }
-        waiting.into_iter().take(seen).for_each(|due| table.insert(due));
+        waiting.into_iter().take(seen).for_each(|(hash, at)| table.insert(hash, at));
         Ok(table)
     }
 
-    #[inline]
-    fn insert(&mut self, (hash, at): (Hash, usize)) {
+    #[inline(always)]
+    fn insert(&mut self, hash: Hash, at: usize) {
         let (position, rest) = self.search(hash);
         let target = match rest {
             Slot::EMPTY => at as u64,
@@ -143,7 +146,7 @@ impl Table {
     }
 
     /// The first slot from the hash's own on that is empty or has its tag, with its position.
-    #[inline]
+    #[inline(always)]
     fn search(&self, hash: Hash) -> (usize, Slot) {
         let mut position = hash.slot(self.slot_count);
         loop {
@@ -156,28 +159,37 @@ impl Table {
     }
 
     /// The first step of a lookup.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_slot(&self, hash: Hash) {
         self.index.prefetch_item::<Slot>(hash.slot(self.slot_count));
     }
 
-    /// The second step: finds the slot, and asks the cache for what it points to.
-    #[inline]
+    /// The second step.
+    #[inline(always)]
     pub fn find(&self, hash: Hash) -> Slot {
-        if self.slot_count == 0 {
-            return Slot::EMPTY;
-        }
-        let (_, slot) = self.search(hash);
+        if self.slot_count == 0 { Slot::EMPTY } else { self.search(hash).1 }
+    }
+
+    /// The third step: asks the cache for the start of what `slot` points to.
+    #[inline(always)]
+    pub fn prefetch_target(&self, slot: Slot) {
         if slot.is_linked() {
             self.index.prefetch_item::<Link>(slot.target());
         } else {
+            self.records.prefetch_item::<u8>(slot.target());
+        }
+    }
+
+    /// The fourth step: asks for the rest of the record.
+    #[inline(always)]
+    pub fn prefetch_record(&self, slot: Slot) {
+        if !slot.is_linked() {
             self.records.prefetch(slot.target(), self.average_bytes);
         }
-        slot
     }
 
     /// The last step: calls `emit` for each record of `slot` that has the key of `probe`.
-    #[inline]
+    #[inline(always)]
     pub fn emit_matches<E: From<OperatorError>>(
         &mut self,
         mut slot: Slot,
@@ -191,7 +203,7 @@ impl Table {
                 false => Link { at: slot.target() as u64, rest: Slot::EMPTY },
             };
             let (build_key, build_value) = self.records.record(at as usize, &mut self.scratch);
-            if build_key == key {
+            if same_key(build_key, key) {
                 workspace.count_out()?;
                 emit(key, build_value, probe_value)?;
             }
@@ -202,5 +214,14 @@ impl Table {
 
     pub fn into_regions(self) -> [Region; 2] {
         [self.records, self.index]
+    }
+}
+
+/// Most keys are a word or two, for which a call to `memcmp` costs more than the comparing.
+#[inline(always)]
+fn same_key(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        8..=16 if a.len() == b.len() => a[..8] == b[..8] && a[a.len() - 8..] == b[a.len() - 8..],
+        _ => a == b,
     }
 }

@@ -1,13 +1,10 @@
 //! The records of a sort that are in memory.
 
-use super::{
-    index::{Entry, LOOKAHEAD},
-    key, radix,
-};
+use super::{index::Entry, key, radix};
 use crate::operator::{
     error::Result,
     record::{self, Record},
-    region::Region,
+    region::{LOOKAHEAD, Region},
     spill::{Spill, Writer},
     workspace::Workspace,
 };
@@ -31,7 +28,7 @@ impl Buffer {
     }
 
     /// Adds `record` unless there are no pages for it.
-    #[inline]
+    #[inline(always)]
     pub fn try_push(&mut self, record: Record, workspace: &mut Workspace) -> bool {
         let size = record::size(record);
         if (self.records.room() < size || self.index.room() == 0) && !self.grow(size, workspace) {
@@ -76,7 +73,7 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    #[inline]
+    #[inline(always)]
     pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Option<Record<'a>> {
         if self.next + LOOKAHEAD < self.len {
             let ahead: Entry = self.index.item(self.next + LOOKAHEAD);

@@ -5,10 +5,10 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::key::{self, PREFIX_BYTES};
-use crate::operator::{record::HEADER_BYTES, region::Region};
-
-/// How many records ahead a scan in index order asks the cache for.
-pub(super) const LOOKAHEAD: usize = 16;
+use crate::operator::{
+    record::HEADER_BYTES,
+    region::{LOOKAHEAD, Region},
+};
 
 /// How far one pass looks for bytes that all keys share. A bound keeps a pass that finds none cheap.
 const SHARED_STEP_BYTES: usize = 256;

@@ -19,7 +19,7 @@ struct Source {
 
 impl Source {
     /// Steps to the next record and returns its prefix.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, scratch: &mut Vec<u8>) -> Result<u64> {
         let Some(at) = self.reader.advance()? else { return Ok(key::END) };
         self.at = at;
@@ -69,7 +69,7 @@ impl Merge {
         Ok(winner)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<Option<Record<'a>>> {
         let mut winner = self.tree[0];
         if mem::replace(&mut self.taken, true) {

@@ -49,7 +49,7 @@ impl Sorter {
     }
 
     /// Adds `record` unless there are no pages for it.
-    #[inline]
+    #[inline(always)]
     pub fn try_push(&mut self, record: Record, workspace: &mut Workspace) -> bool {
         self.buffer.try_push(record, workspace)
     }
@@ -142,7 +142,7 @@ enum Source {
 }
 
 impl Cursor {
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         match &mut self.source {
             Source::Memory(scan) => Ok(scan.next(&mut self.scratch)),
