@@ -5,13 +5,15 @@
 mod measure;
 mod memory;
 mod network;
+mod operators;
+mod shapes;
 
 use std::{env, process::ExitCode};
 
 use measure::Case;
 
 fn main() -> ExitCode {
-    let cases: Vec<Case> = [memory::CASES, network::CASES].concat();
+    let cases: Vec<Case> = [memory::CASES, network::CASES, operators::CASES, shapes::CASES].concat();
     let mut names: Vec<String> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
     if names.is_empty() {
         names = cases.iter().map(|(name, _)| name.to_string()).collect();
