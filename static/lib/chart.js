@@ -1,0 +1,219 @@
+// Stacked usage over time, drawn by uPlot. Its container sets its height.
+
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+import { token } from "./colours.js";
+import { h } from "./dom.js";
+import { clock } from "./format.js";
+import { entry, hideTooltip, showTooltip } from "./tooltip.js";
+
+/**
+ * @typedef {object} Band One holder's part of the stack.
+ * @property {string} label
+ * @property {string} colour As `#rrggbb`.
+ * @property {number[]} values One for each time. It holds until the next.
+ * @property {string} [key] What a click selects.
+ * @property {number[]} [peaks] Told in the tooltip where they are above the value.
+ */
+
+/** @typedef {{label: string, colour: string, values: number[], dash?: number[], fill?: string}} Line Not stacked. */
+/** @typedef {{time_ms: number, kind: string, message: string}} Mark `refusal`, `spill` or `leak`. */
+
+/**
+ * @template {Mark} [M=Mark]
+ * @typedef {object} Picture
+ * @property {number[]} times Milliseconds since the Unix epoch, rising.
+ * @property {Band[]} bands From the bottom up.
+ * @property {Line[]} [lines] Drawn behind the bands.
+ * @property {M[]} [marks]
+ * @property {number} [from] The left edge; by default the first time.
+ * @property {number} [to] The right edge; by default the last time.
+ * @property {number} [cursor] A time to point at.
+ * @property {string} [selected] The key of the band that stands out.
+ */
+
+/** @type {Record<string, {tone: string, sign: string, corners: number[][]}>} */
+export const MARKS = {
+  refusal: { tone: "bad", sign: "▼", corners: [[-5, -10], [5, -10], [0, -1]] },
+  spill: { tone: "warn", sign: "■", corners: [[-2.5, -7], [2.5, -7], [2.5, -2], [-2.5, -2]] },
+  leak: { tone: "leak", sign: "◆", corners: [[0, -11], [5, -6], [0, -1], [-5, -6]] },
+};
+
+const MARK_ROOM = 12;
+const TOOLTIP_BANDS = 8;
+const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600].map((seconds) => seconds * 1000);
+
+/** @template {Mark} [M=Mark] */
+export class StackedChart {
+  /** @type {Picture<M>} */
+  #picture = { times: [], bands: [] };
+  /** @type {Partial<Line>[]} What uPlot's series stand for, from the back to the front. */
+  #layers = [];
+  /** @type {MouseEvent | undefined} */
+  #pointer;
+  #plot;
+  #format;
+
+  /**
+   * @param {HTMLElement} container
+   * @param {object} options
+   * @param {string} options.label
+   * @param {(value: number) => string} options.format
+   * @param {boolean} [options.bare] Without axes.
+   * @param {(pick: {time: number, key?: string, mark?: M}) => void} [options.onPick] On a click.
+   */
+  constructor(container, { label, format, bare = false, onPick }) {
+    this.#format = format;
+    container.classList.add("chart");
+    Object.assign(container, { role: "img", ariaLabel: label });
+    const axis = { show: !bare, stroke: () => token("muted"), font: `11px ${token("sans")}`, ticks: { show: false }, gap: 4 };
+    /** @type {uPlot.Options} */
+    const options = {
+      width: container.clientWidth,
+      height: container.clientHeight,
+      padding: [MARK_ROOM, 6, 0, bare ? 6 : 0],
+      legend: { show: false },
+      cursor: { y: false, points: { show: false }, drag: { x: false, setScale: false }, bind: { dblclick: () => null } },
+      scales: {
+        x: { time: false, range: (_, first, last) => [this.#picture.from ?? first, this.#picture.to ?? last] },
+        y: { range: (_, __, most) => [0, roundUp(most ?? 0)] },
+      },
+      axes: [
+        { ...axis, size: 20, space: 84, incrs: TIME_STEPS, grid: { show: false }, values: (_, times) => times.map(clock) },
+        {
+          ...axis,
+          size: 54,
+          grid: { stroke: () => token("line"), width: 1 },
+          splits: (_, __, ___, top) => [0, top / 2, top],
+          values: (_, values) => values.map((value) => (this.#isBlank() && value > 0 ? "" : format(value))),
+        },
+      ],
+      series: [{}],
+      hooks: { draw: [(plot) => this.#paintMarks(plot)] },
+    };
+    const plot = (this.#plot = new uPlot(options, [[]], container));
+
+    new ResizeObserver(() => plot.setSize({ width: container.clientWidth, height: container.clientHeight })).observe(container);
+    addEventListener("themechange", () => this.draw(this.#picture));
+    container.addEventListener("pointermove", (event) => this.#hover(event));
+    container.addEventListener("pointerleave", () => this.#hover(undefined));
+    container.addEventListener("click", (event) => {
+      const { time, band, mark } = this.#pointedAt(event);
+      onPick?.({ time, key: band?.key, mark });
+    });
+  }
+
+  /** @param {Picture<M>} picture */
+  draw(picture) {
+    this.#picture = picture;
+    const { times, bands, lines = [], selected } = picture;
+    const isSelecting = selected !== undefined && bands.some((band) => band.key === selected);
+    let sums = times.map(() => 0);
+    const stack = bands.map(({ key, colour, values }) => {
+      sums = sums.map((below, index) => below + values[index]);
+      const share = isSelecting && key !== selected ? 22 : 90;
+      return { values: sums, fill: `color-mix(in srgb, ${colour} ${share}%, ${token("surface")})` };
+    });
+    // Each band is painted down to zero, and the one below it then covers all but its own part.
+    this.#layers = [...lines, ...stack.reverse()];
+
+    const plot = this.#plot;
+    while (plot.series.length - 1 > this.#layers.length) plot.delSeries(plot.series.length - 1);
+    while (plot.series.length - 1 < this.#layers.length) plot.addSeries(this.#series(plot.series.length - 1));
+    this.#layers.forEach(({ colour, dash }, index) => Object.assign(plot.series[index + 1], { dash, width: colour ? 1.25 : 0 }));
+    plot.setData([times, ...this.#layers.map((layer) => layer.values ?? [])]);
+    if (this.#pointer) this.#hover(this.#pointer);
+  }
+
+  /**
+   * @param {number} layer
+   * @returns {uPlot.Series}
+   */
+  #series(layer) {
+    return {
+      stroke: () => this.#layers[layer]?.colour ?? "transparent",
+      fill: () => this.#layers[layer]?.fill ?? "transparent",
+      paths: uPlot.paths.stepped?.({ align: 1 }),
+      points: { show: false },
+    };
+  }
+
+  #isBlank() {
+    return this.#layers.every(({ values = [] }) => values.every((value) => value === 0));
+  }
+
+  /** @param {uPlot} plot */
+  #paintMarks({ ctx: pen, bbox, valToPos }) {
+    const { marks = [], cursor } = this.#picture;
+    const ratio = uPlot.pxRatio;
+    /** @type {(time: number, colour: string, paint: () => void) => void} */
+    const at = (time, colour, paint) => {
+      const x = Math.round(valToPos(time, "x", true));
+      if (!(x >= bbox.left - 1 && x <= bbox.left + bbox.width + 1)) return;
+      pen.save();
+      pen.setTransform(ratio, 0, 0, ratio, x, bbox.top);
+      pen.fillStyle = colour;
+      paint();
+      pen.restore();
+    };
+    // Spills are routine, so the others go on top.
+    for (const { time_ms, kind } of marks.toSorted((a, b) => Number(b.kind === "spill") - Number(a.kind === "spill"))) {
+      at(time_ms, token(MARKS[kind].tone), () => {
+        pen.beginPath();
+        for (const [x, y] of MARKS[kind].corners) pen.lineTo(x, y);
+        pen.fill();
+        pen.globalAlpha = 0.5;
+        if (kind !== "spill") pen.fillRect(-0.5, 0, 1, bbox.height / ratio);
+      });
+    }
+    if (cursor !== undefined) at(cursor, token("text"), () => pen.fillRect(-1, 0, 2, bbox.height / ratio));
+  }
+
+  /** @param {MouseEvent} pointer */
+  #pointedAt({ clientX, clientY }) {
+    const { times, bands, marks = [] } = this.#picture;
+    const plot = this.#plot;
+    const { left, top, width } = plot.over.getBoundingClientRect();
+    const x = Math.min(Math.max(clientX - left, 0), width);
+    const time = plot.posToVal(x, "x");
+    const index = times.findLastIndex((start) => start <= time);
+    let height = plot.posToVal(clientY - top, "y");
+    const band = height < 0 ? undefined : bands.find(({ values }) => (height -= values[index]) < 0);
+    const distance = (/** @type {M} */ mark) => Math.abs(plot.valToPos(mark.time_ms, "x") - x);
+    // A spill has no line through the chart, so only its sign answers.
+    const near = marks.filter((mark) => distance(mark) < 6 && (mark.kind !== "spill" || clientY < top + 4));
+    const rank = (/** @type {M} */ mark) => distance(mark) + (mark.kind === "spill" ? 6 : 0);
+    return { time, index, band, mark: near.sort((a, b) => rank(a) - rank(b)).at(0) };
+  }
+
+  /** @param {MouseEvent | undefined} pointer */
+  #hover(pointer) {
+    this.#pointer = pointer;
+    const pointed = pointer && this.#pointedAt(pointer);
+    if (!pointer || !pointed || pointed.index < 0) {
+      hideTooltip();
+      return;
+    }
+    const { time, index, mark } = pointed;
+    const { bands, lines = [] } = this.#picture;
+    const peakOf = (/** @type {Band} */ band) => band.peaks?.[index] ?? band.values[index];
+    const largest = bands.filter((band) => peakOf(band) > 0).sort((a, b) => peakOf(b) - peakOf(a));
+    /** @param {Band} band */
+    const figure = (band) =>
+      this.#format(band.values[index]) + (peakOf(band) > band.values[index] ? ` (peak ${this.#format(peakOf(band))})` : "");
+    showTooltip(pointer, [
+      h("div", { class: "muted" }, clock(time)),
+      mark && h("p", { class: `notice ${MARKS[mark.kind].tone}` }, mark.message),
+      ...largest.slice(0, TOOLTIP_BANDS).map((band) => entry(band.colour, band.label, figure(band))),
+      ...lines.map((line) => entry(undefined, line.label, this.#format(line.values[index]))),
+    ]);
+  }
+}
+
+/**
+ * The next of 2, 4, 6, 8, 12, 16, 24 and so on, which are round in bytes and halve evenly.
+ * @param {number} value
+ */
+function roundUp(value) {
+  const power = 2 ** Math.ceil(Math.log2(Math.max(value, 2)));
+  return power > 4 && value <= power * 0.75 ? power * 0.75 : power;
+}

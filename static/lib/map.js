@@ -1,0 +1,284 @@
+// A map of segments in groups, on a canvas. Its container sets its height.
+
+import { isHeld, penOf, tile } from "./cells.js";
+import { token } from "./colours.js";
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { HEADING, layOut, rectangles, spansOf } from "./map-layout.js";
+import { hideTooltip, showTooltip } from "./tooltip.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Block, Box, Group, Run } from "./map-layout.js" */
+
+/**
+ * @template {Run} R
+ * @typedef {{run: R, index: number, group: Group<R>}} Hit The segment at `index` of `run`.
+ */
+
+/** How strongly what is not selected shows. */
+const DIMMED = 0.25;
+
+/** @template {Run} [R=Run] */
+export class SegmentMap {
+  #canvas = h("canvas", { "aria-hidden": "true" });
+  #spacer = h("div");
+  #zoomOut = this.#zoomButton("Zoom out", "−", -1);
+  #zoomIn = this.#zoomButton("Zoom in", "+", 1);
+  #scale = h("span", { class: "muted" });
+  /** The scale and the zoom buttons, for the caller to place. */
+  controls = h("div", { class: "map-controls" }, this.#scale, this.#zoomOut, this.#zoomIn);
+
+  #container;
+  #options;
+  /** @type {Group<R>[]} */
+  #groups = [];
+  /** @type {string | undefined} */
+  #selected;
+  /** @type {Box[]} */
+  #boxes = [];
+  /** @type {Map<string, CanvasPattern>} */
+  #patterns = new Map();
+  /** @type {MouseEvent | undefined} */
+  #pointer;
+  #zoom = 0;
+  #width = 0;
+  #height = 0;
+
+  /**
+   * @param {HTMLElement} container
+   * @param {object} options
+   * @param {string} options.label
+   * @param {(hit: Hit<R>) => Child[]} options.describe The lines of the tooltip.
+   * @param {(hit: Hit<R> | undefined) => void} [options.onSelect] On a click or an arrow key; nothing held is `undefined`.
+   */
+  constructor(container, options) {
+    this.#container = container;
+    this.#options = options;
+    container.classList.add("map");
+    container.append(this.#canvas, this.#spacer);
+    Object.assign(container, { tabIndex: 0, role: "group", ariaLabel: `${options.label}. Left and right select a holder.` });
+
+    new ResizeObserver(() => {
+      [this.#width, this.#height] = [container.clientWidth, container.clientHeight];
+      this.#layOut();
+    }).observe(container);
+    addEventListener("themechange", () => {
+      this.#patterns.clear();
+      this.#paint();
+    });
+    container.addEventListener("scroll", () => this.#paint());
+    container.addEventListener("keydown", (event) => this.#onKey(event));
+    this.#canvas.addEventListener("pointermove", (event) => this.#hover(event));
+    this.#canvas.addEventListener("pointerleave", () => this.#hover(undefined));
+    this.#canvas.addEventListener("click", (event) => {
+      const hit = this.#hitAt(event);
+      options.onSelect?.(hit?.run.key === undefined ? undefined : hit);
+    });
+  }
+
+  /**
+   * @param {Group<R>[]} groups
+   * @param {string} [selected] The key of the runs that stand out.
+   */
+  draw(groups, selected) {
+    this.#groups = groups;
+    const isHere = selected !== undefined && groups.some(({ runs }) => runs.some((run) => run.key === selected));
+    this.#selected = isHere ? selected : undefined;
+    this.#layOut();
+    if (this.#pointer) this.#hover(this.#pointer);
+  }
+
+  #layOut() {
+    if (this.#width === 0) return;
+    const { boxes, extent, perCell, canZoomIn } = layOut(this.#groups, this.#width, this.#height, this.#zoom);
+    this.#boxes = boxes;
+    this.#spacer.style.height = `${Math.max(extent - this.#height, 0)}px`;
+    const scale = perCell > 1 ? `1 cell = ${count(perCell)}` : "";
+    if (this.#scale.textContent !== scale) this.#scale.textContent = scale;
+    this.#zoomIn.ariaDisabled = String(!canZoomIn);
+    this.#zoomOut.ariaDisabled = String(this.#zoom === 0);
+    this.#paint();
+  }
+
+  /** The canvas is only as large as the view, and shows the part that is scrolled to. */
+  #paint() {
+    const [canvas, pen, ratio] = [this.#canvas, penOf(this.#canvas), devicePixelRatio];
+    const [width, height] = [Math.round(this.#width * ratio), Math.round(this.#height * ratio)];
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    pen.reset();
+    const top = this.#spacer.style.height === "0px" ? 0 : this.#container.scrollTop;
+    for (const box of this.#boxes.filter(({ y, height }) => y + height > top && y < top + this.#height)) {
+      pen.setTransform(ratio, 0, 0, ratio, 0, -top * ratio);
+      paintHeading(pen, box, this.#boxes[0].blocks.at(-1)?.perCell);
+      for (const block of box.blocks) this.#paintBlock(pen, block, top);
+    }
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Block} block
+   * @param {number} top
+   */
+  #paintBlock(pen, block, top) {
+    const [ratio, spans] = [devicePixelRatio, spansOf(block)];
+    const pitch = Math.round(block.pitch * ratio);
+    // From here on a unit is a pixel of the tile, which is a device pixel unless the ratio has a fraction.
+    const stretch = (block.pitch * ratio) / pitch;
+    pen.setTransform(stretch, 0, 0, stretch, Math.round(block.x * ratio), Math.round((block.y - top) * ratio));
+    const [firstCell, lastCell] = [top, top + this.#height + block.pitch].map(
+      (y) => Math.floor((y - block.y) / block.pitch) * block.columns,
+    );
+    const inView = spans
+      .map(({ run, start, end }) => ({ run, start: Math.max(start, firstCell), end: Math.min(end, lastCell) }))
+      .filter(({ start, end }) => start < end);
+    const isDimmed = (/** @type {Run} */ run) => this.#selected !== undefined && run.key !== this.#selected;
+    for (const { run, start, end } of inView) {
+      pen.globalAlpha = isDimmed(run) && isHeld(run.kind) ? DIMMED : 1;
+      pen.fillStyle = this.#pattern(pen, run, pitch);
+      for (const [x, y, width, height] of rectangles(start, end, block.columns)) {
+        pen.fillRect(x * pitch, y * pitch, width * pitch, height * pitch);
+      }
+    }
+
+    pen.globalAlpha = 1;
+    pen.setTransform(ratio, 0, 0, ratio, block.x * ratio, (block.y - top) * ratio);
+    for (const span of inView) if (span.run.label && !isDimmed(span.run)) paintLabel(pen, block, span);
+    // A ring finds a selected holder that is only a cell or two, or none at this scale.
+    for (const { run, start, end } of spans) {
+      if (run.count === 0 || this.#selected === undefined || isDimmed(run) || (end - start) * block.pitch > 14) continue;
+      const [x, y] = [start % block.columns, Math.floor(start / block.columns)];
+      pen.strokeStyle = token("text");
+      pen.lineWidth = 1.5;
+      pen.strokeRect(x * block.pitch - 3, y * block.pitch - 3, Math.max(end - start, 1) * block.pitch + 5, block.pitch + 5);
+    }
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Run} run
+   * @param {number} pitch
+   */
+  #pattern(pen, { kind, colour }, pitch) {
+    const key = `${kind} ${colour} ${pitch}`;
+    const pattern = this.#patterns.get(key) ?? pen.createPattern(tile(kind, colour, pitch), "repeat");
+    if (pattern) this.#patterns.set(key, pattern);
+    return pattern ?? "";
+  }
+
+  /**
+   * @param {MouseEvent} pointer
+   * @returns {Hit<R> | undefined}
+   */
+  #hitAt({ clientX, clientY }) {
+    const { left, top } = this.#canvas.getBoundingClientRect();
+    const [x, y] = [clientX - left, clientY - top + this.#container.scrollTop];
+    const box = this.#boxes.findLast((box) => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + box.height);
+    const block = box?.blocks.findLast((block) => y >= block.y);
+    if (!box || !block) return undefined;
+    const column = Math.min(Math.floor((x - block.x) / block.pitch), block.columns - 1);
+    const cell = Math.floor((y - block.y) / block.pitch) * block.columns + column;
+    const span = spansOf(block).find(({ end }) => cell < end);
+    if (!span) return undefined;
+    const index = Math.floor(((cell - span.start) * span.run.count) / (span.end - span.start));
+    return /** @type {Hit<R>} */ ({ run: span.run, index, group: box.group });
+  }
+
+  /** @param {MouseEvent | undefined} pointer */
+  #hover(pointer) {
+    this.#pointer = pointer;
+    const hit = pointer && this.#hitAt(pointer);
+    this.#canvas.style.cursor = hit?.run.key === undefined ? "" : "pointer";
+    if (pointer && hit) showTooltip(pointer, this.#options.describe(hit));
+    else hideTooltip();
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (direction === undefined || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    /** @type {Map<string, Hit<R>>} */
+    const holders = new Map();
+    for (const group of this.#groups) {
+      for (const run of group.runs) {
+        if (run.key !== undefined && run.count > 0 && !holders.has(run.key)) holders.set(run.key, { run, index: 0, group });
+      }
+    }
+    const hits = [...holders.values()];
+    const place = hits.findIndex(({ run }) => run.key === this.#selected);
+    this.#options.onSelect?.(hits.at((place < 0 ? Math.min(direction, 0) : place + direction) % hits.length));
+  }
+
+  /**
+   * @param {string} label
+   * @param {string} sign
+   * @param {number} steps
+   */
+  #zoomButton(label, sign, steps) {
+    const button = h("button", { type: "button", class: "small icon", "aria-label": label, title: label }, sign);
+    button.addEventListener("click", () => {
+      if (button.ariaDisabled === "true") return;
+      const place = this.#container.scrollTop / this.#container.scrollHeight;
+      this.#zoom += steps;
+      this.#layOut();
+      this.#container.scrollTop = place * this.#container.scrollHeight;
+    });
+    return button;
+  }
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Box} box
+ * @param {number | undefined} usualPerCell
+ */
+function paintHeading(pen, { group, x, y, width, blocks }, usualPerCell) {
+  const baseline = y + HEADING - 6;
+  pen.font = `600 12px ${token("sans")}`;
+  pen.fillStyle = token(group.fills ? "muted" : "text");
+  const label = shorten(pen, group.label, group.note ? width * 0.72 : width);
+  pen.fillText(label, x, baseline);
+
+  const indent = pen.measureText(label).width + 6;
+  const { perCell } = blocks[blocks.length - 1];
+  const remarks = [group.note, blocks.length > 1 && "first row enlarged", perCell !== usualPerCell && `1 cell = ${count(perCell)}`];
+  pen.font = `12px ${token("sans")}`;
+  pen.fillStyle = token(group.tone ?? "muted");
+  pen.fillText(shorten(pen, remarks.filter(Boolean).join(" · "), width - indent), x + indent, baseline);
+}
+
+/**
+ * Names a run on its own cells if they have room, or else after them if nothing follows.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Block} block
+ * @param {{run: Run, start: number, end: number}} span
+ */
+function paintLabel(pen, { pitch, columns, cells }, { run, start, end }) {
+  const height = 15;
+  const parts = rectangles(start, end, columns).map((part) => part.map((length) => length * pitch));
+  if (end === cells && end < columns) parts.unshift([end * pitch, 0, (columns - end) * pitch, pitch]);
+  const place = parts.find(([, , width, room]) => width >= 90 && room >= height - 1);
+  if (!place) return;
+  const [x, y, width, room] = place;
+  pen.font = `500 11px ${token("sans")}`;
+  const text = shorten(pen, run.label ?? "", width - 16);
+  const top = y + Math.min(3, (room - height - 1) / 2);
+  pen.fillStyle = token("surface");
+  pen.beginPath();
+  pen.roundRect(x + 3, top, pen.measureText(text).width + 10, height, 3);
+  pen.fill();
+  pen.fillStyle = token("text");
+  pen.fillText(text, x + 8, top + 11.5);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string} text
+ * @param {number} width
+ */
+function shorten(pen, text, width) {
+  const needed = pen.measureText(text).width;
+  if (needed <= width) return text;
+  const letters = [...text];
+  return `${letters.slice(0, Math.max(Math.floor((letters.length * width) / needed) - 2, 0)).join("")}…`;
+}
