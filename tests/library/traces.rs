@@ -12,13 +12,13 @@ fn trace_time(ms: u64) -> Duration {
     Duration::from_secs(ms * 3600)
 }
 
-pub struct Player {
-    pub task_manager: TaskManager,
+struct Player {
+    task_manager: TaskManager,
     tasks: HashMap<(String, String), TaskEnvironment>,
 }
 
 impl Player {
-    pub fn start(step: &Value) -> Self {
+    fn start(step: &Value) -> Self {
         let config = Config {
             segment_size: step["segment_size"].as_u64().unwrap() as usize,
             managed_memory: step["managed_memory"].as_u64().unwrap(),
@@ -30,7 +30,7 @@ impl Player {
         Self { task_manager: TaskManager::new(config).unwrap(), tasks: HashMap::new() }
     }
 
-    pub fn perform(&mut self, step: &Value) -> Result<Value, Refusal> {
+    fn perform(&mut self, step: &Value) -> Result<Value, Refusal> {
         let text = |field: &str| step[field].as_str().unwrap();
         let number = |field: &str| step[field].as_u64().map(|number| number as u32);
         let count = |field: &str| step[field].as_u64().map_or(usize::MAX, |count| count as usize);
@@ -119,7 +119,7 @@ impl Player {
         })
     }
 
-    pub fn state(&self) -> Value {
+    fn state(&self) -> Value {
         let snapshot = self.task_manager.snapshot();
         let slots = snapshot.slots.iter().map(|slot| {
             (slot.usage.id.to_string(), json!({"state": slot.state, "available": slot.usage.available_bytes}))
