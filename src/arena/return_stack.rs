@@ -118,3 +118,44 @@ impl<T> Drop for ReturnStack<T> {
         self.drain(drop);
     }
 }
+
+#[cfg(all(test, segmentry_loom))]
+mod model {
+    use std::sync::Arc;
+
+    use loom::{cell::Cell, thread};
+
+    use super::*;
+
+    struct Item {
+        home: Arc<ReturnStack<Item>>,
+        /// Loom checks that the drainer's read comes after the pusher's write.
+        payload: Cell<u32>,
+    }
+
+    impl Homing for Item {
+        fn home(&self) -> &ReturnStack<Self> {
+            &self.home
+        }
+    }
+
+    #[test]
+    fn each_value_is_drained_or_handed_back_exactly_once() {
+        loom::model(|| {
+            let stack = Arc::new(ReturnStack::new());
+            let pushers = [1, 2].map(|value| {
+                let item = Linked::new(Item { home: stack.clone(), payload: Cell::new(0) });
+                thread::spawn(move || {
+                    item.payload.set(value);
+                    item.return_home().err().map_or(0, |item| item.payload.get())
+                })
+            });
+            let mut sum = 0;
+            stack.drain(|item| sum += item.payload.get());
+            stack.drain_and_set(true, |item| sum += item.payload.get());
+            sum += pushers.map(|pusher| pusher.join().unwrap()).iter().sum::<u32>();
+            stack.drain(|_| panic!("a closed stack took a value"));
+            assert_eq!(sum, 3);
+        });
+    }
+}

@@ -14,6 +14,8 @@ mod exclusive;
 mod global;
 mod ledger;
 mod local;
+#[cfg(all(test, segmentry_loom))]
+mod model;
 pub(crate) mod shares;
 mod shortage;
 #[cfg(feature = "server")]

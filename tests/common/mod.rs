@@ -5,6 +5,7 @@
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
+    ops::Deref,
     process::{Child, ChildStdout, Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -19,6 +20,10 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_segmentry");
 pub struct Server {
     pub process: Child,
     pub stdout: BufReader<ChildStdout>,
+    client: Client,
+}
+
+pub struct Client {
     /// Such as `http://127.0.0.1:40123`.
     pub url: String,
     pub agent: Agent,
@@ -48,9 +53,23 @@ impl Server {
         let mut line = String::new();
         stdout.read_line(&mut line).unwrap();
         let url = line.split_whitespace().find(|word| word.starts_with("http://")).expect("the server's address");
+        Self { process, stdout, client: Client::new(url.to_owned()) }
+    }
+}
+
+impl Deref for Server {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Client {
+    pub fn new(url: String) -> Self {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
         let agent = config.timeout_global(Some(Duration::from_secs(120))).build().into();
-        Self { process, stdout, url: url.to_owned(), agent }
+        Self { url, agent }
     }
 
     /// Any request, to a path from the server's root.
@@ -166,4 +185,13 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "it never came about");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// The usual soft limit on open files is 256 or 1024.
+#[cfg(unix)]
+pub fn allow_many_sockets() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: current.map(|files| files.max(4096)), maximum }).unwrap();
 }
