@@ -21,6 +21,8 @@ pub(super) struct Books {
     /// An owner's key is its mark in the free list's table of holders.
     pub owners: Slab<OwnerAccount>,
     pub handles: usize,
+    /// All slots together, whose peak outlasts a slot that comes and goes between two samples.
+    pub used: Level,
     pub allocated_pages_total: u64,
     pub allocations_total: u64,
     pub denials_total: u64,
@@ -96,6 +98,7 @@ impl Books {
             slots: Slab::new(),
             owners: Slab::new(),
             handles: 0,
+            used: Level::default(),
             allocated_pages_total: 0,
             allocations_total: 0,
             denials_total: 0,
@@ -166,6 +169,7 @@ impl Books {
         }
         slot.used.raise(bytes);
         account.used.raise(bytes);
+        self.used.raise(bytes);
         self.allocations_total += 1;
         true
     }
@@ -174,9 +178,11 @@ impl Books {
     pub fn force_charge(&mut self, owner: usize, bytes: u64) -> u64 {
         let account = &mut self.owners[owner];
         let slot = &mut self.slots[account.slot];
-        let bytes = bytes.min(u64::MAX - slot.used.bytes);
+        // Half the range is left for what the other slots may yet grant.
+        let bytes = bytes.min((u64::MAX / 2).saturating_sub(self.used.bytes));
         slot.used.raise(bytes);
         account.used.raise(bytes);
+        self.used.raise(bytes);
         self.allocations_total += 1;
         bytes
     }
@@ -185,6 +191,7 @@ impl Books {
     pub fn credit(&mut self, owner: usize, bytes: u64) {
         let account = &mut self.owners[owner];
         account.used.bytes -= bytes;
+        self.used.bytes -= bytes;
         self.slots[account.slot].used.bytes -= bytes;
     }
 

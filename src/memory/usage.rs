@@ -64,9 +64,6 @@ pub struct SlotUsage {
     pub owners: Vec<OwnerUsage>,
     /// Its shared resources, by name.
     pub shared: Vec<SharedUsage>,
-    /// The most that has been in use since the last sample, even by owners that are gone.
-    #[serde(skip)]
-    pub(crate) recent_peak_bytes: u64,
 }
 
 impl SlotUsage {
@@ -96,6 +93,9 @@ pub struct ManagedUsage {
     pub denials_total: u64,
     /// Freed slots whose owners still hold memory. Their pages are not unassigned until they are dropped.
     pub leaked_slots: Vec<SlotUsage>,
+    /// The most that has been in use since the last sample, even by owners and slots that are gone.
+    #[serde(skip)]
+    pub(crate) recent_peak_bytes: u64,
     /// In a sample, the mark of each page's owner, by address.
     #[serde(skip)]
     pub(crate) page_holders: Vec<u32>,
@@ -134,12 +134,18 @@ impl Books {
                     leases: it.handles,
                 })
                 .collect(),
-            recent_peak_bytes: slot.used.recent_peak,
         }
     }
 }
 
 impl ManagedMemory {
+    /// Differs from its last value if any owner's figures do.
+    #[cfg(feature = "server")]
+    pub fn pulse(&self) -> [u64; 4] {
+        let books = self.books();
+        [books.allocations_total, books.denials_total, books.used.bytes, books.handles as u64]
+    }
+
     /// The usage of the whole and of each of `slots`, all of one instant.
     pub fn usage(
         &self,
@@ -157,6 +163,7 @@ impl ManagedMemory {
             allocated_pages_total: books.allocated_pages_total,
             denials_total: books.denials_total,
             leaked_slots: leaked.map(|(key, _)| books.slot_usage(key)).collect(),
+            recent_peak_bytes: books.used.recent_peak,
             page_holders: if detail == Detail::Counts {
                 Vec::new()
             } else {
@@ -165,7 +172,7 @@ impl ManagedMemory {
         };
         let slots = slots.map(|key| books.slot_usage(key)).collect();
         if detail == Detail::Sample {
-            books.slots.iter_mut().for_each(|(_, slot)| slot.used.start_sample());
+            books.used.start_sample();
             books.owners.iter_mut().for_each(|(_, owner)| owner.used.start_sample());
         }
         (managed, slots)

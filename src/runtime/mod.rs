@@ -15,6 +15,8 @@ pub use config::Config;
 pub use named_owners::NamedOwners;
 pub use named_pools::NamedPools;
 pub use slot::{Slot, SlotRequest, SlotState};
+#[cfg(feature = "server")]
+pub(crate) use snapshot::Pulse;
 pub use snapshot::{SlotSnapshot, Snapshot};
 pub use task::TaskEnvironment;
 pub use task_manager::TaskManager;

@@ -43,6 +43,17 @@ pub struct SlotSnapshot {
     pub tasks: Vec<Name>,
 }
 
+/// See [`TaskManager::pulse`].
+#[cfg(feature = "server")]
+#[derive(PartialEq)]
+pub(crate) struct Pulse {
+    pub events: u64,
+    refusals: u64,
+    tasks: usize,
+    managed: [u64; 4],
+    network: NetworkUsage,
+}
+
 impl Entry {
     fn snapshot(&self, usage: SlotUsage) -> SlotSnapshot {
         let tasks = self.tasks.keys().cloned().collect();
@@ -59,6 +70,15 @@ impl TaskManager {
     /// The same for one slot.
     pub fn slot_snapshot(&self, id: &str) -> Result<SlotSnapshot, Refusal> {
         self.decide(|table| table.entry(id).map(|entry| entry.snapshot(entry.slot.memory.usage())))
+    }
+
+    /// Far cheaper than a snapshot, and differs from its last value if a snapshot would.
+    #[cfg(feature = "server")]
+    pub(crate) fn pulse(&self) -> Pulse {
+        let tasks = lock(&self.0.slots).entries.values().map(|entry| entry.tasks.len()).sum();
+        let Totals { events, refusals, .. } = self.0.journal.totals();
+        let refusals = refusals.values().sum();
+        Pulse { events, refusals, tasks, managed: self.0.memory.pulse(), network: self.0.network.usage() }
     }
 
     pub(crate) fn look(&self, detail: Detail) -> Snapshot {
