@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use super::{SlotState, TaskManager, slot_table::Entry};
+use super::{
+    SlotState, TaskManager,
+    slot_table::{Entry, SlotTable},
+};
 use crate::{
     Name, Refusal, Totals,
     memory::{Detail, ManagedUsage, SlotUsage},
@@ -61,6 +64,12 @@ impl Entry {
     }
 }
 
+impl SlotTable {
+    fn snapshot(&mut self, id: &str) -> Result<SlotSnapshot, Refusal> {
+        self.entry(id).map(|entry| entry.snapshot(entry.slot.memory.usage()))
+    }
+}
+
 impl TaskManager {
     /// Who holds what, as of now.
     pub fn snapshot(&self) -> Snapshot {
@@ -69,7 +78,22 @@ impl TaskManager {
 
     /// The same for one slot.
     pub fn slot_snapshot(&self, id: &str) -> Result<SlotSnapshot, Refusal> {
-        self.decide(|table| table.entry(id).map(|entry| entry.snapshot(entry.slot.memory.usage())))
+        self.decide(|table| table.snapshot(id))
+    }
+
+    /// Allocates a slot and shows it in one step, before any timer can free it.
+    #[cfg(feature = "server")]
+    pub(crate) fn allocate_and_show(&self, request: super::SlotRequest<'_>) -> Result<SlotSnapshot, Refusal> {
+        self.decide(|table| table.allocate(request).and_then(|slot| table.snapshot(slot.id())))
+    }
+
+    /// Far cheaper than a snapshot, and differs from its last value if a snapshot would.
+    #[cfg(feature = "server")]
+    pub(crate) fn pulse(&self) -> Pulse {
+        let tasks = lock(&self.0.slots).entries.values().map(|entry| entry.tasks.len()).sum();
+        let Totals { events, refusals, .. } = self.0.journal.totals();
+        let refusals = refusals.values().sum();
+        Pulse { events, refusals, tasks, managed: self.0.memory.pulse(), network: self.0.network.usage() }
     }
 
     /// Far cheaper than a snapshot, and differs from its last value if a snapshot would.

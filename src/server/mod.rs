@@ -35,6 +35,7 @@ pub const DEFAULT_TEMP_LIMIT: MemorySize = MemorySize(64 << 30);
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let task_manager = TaskManager::new(Config::default())?;
 /// let app = axum::Router::new().nest("/memory", Dashboard::new(task_manager).into_router());
+/// # let _: axum::Router = app;
 /// # Ok(())
 /// # }
 /// ```

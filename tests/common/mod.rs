@@ -52,7 +52,8 @@ impl Server {
         let mut stdout = BufReader::new(process.stdout.take().unwrap());
         let mut line = String::new();
         stdout.read_line(&mut line).unwrap();
-        let url = line.split_whitespace().find(|word| word.starts_with("http://")).expect("the server's address");
+        let url =
+            line.split_whitespace().find(|word| word.starts_with("http://")).expect("the server's address");
         Self { process, stdout, client: Client::new(url.to_owned()) }
     }
 }
@@ -104,8 +105,11 @@ impl Client {
     pub fn begin(&self, method: &str, path: &str, body: &str) -> TcpStream {
         let host = self.url.trim_start_matches("http://");
         let mut connection = TcpStream::connect(host).unwrap();
-        let head = format!("Host: {host}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
-        connection.write_all(format!("{method} /api/v1{path} HTTP/1.1\r\n{head}\r\n\r\n{body}").as_bytes()).unwrap();
+        let head =
+            format!("Host: {host}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
+        connection
+            .write_all(format!("{method} /api/v1{path} HTTP/1.1\r\n{head}\r\n\r\n{body}").as_bytes())
+            .unwrap();
         connection
     }
 

@@ -58,14 +58,14 @@ async fn allocate_slot(
     State(app): State<App>,
     JsonBody(new): JsonBody<NewSlot>,
 ) -> ApiResult<Json<SlotSnapshot>> {
-    let slot = app.task_manager.allocate_slot(SlotRequest {
+    let slot = app.task_manager.allocate_and_show(SlotRequest {
         id: new.id.as_deref(),
         job: new.job.as_deref(),
         managed_memory: new.managed_memory.map(|size| size.0),
         index: new.index,
         inactive: new.active == Some(false),
     })?;
-    Ok(Json(app.task_manager.slot_snapshot(slot.id())?))
+    Ok(Json(slot))
 }
 
 /// List the slots, oldest first.

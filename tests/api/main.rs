@@ -1,0 +1,13 @@
+//! The real binary, by HTTP.
+
+#![cfg(feature = "server")]
+
+mod access;
+mod bad_input;
+#[path = "../common/mod.rs"]
+mod common;
+mod memory;
+mod metrics;
+mod mounted;
+mod network;
+mod process;

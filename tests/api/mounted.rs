@@ -1,0 +1,41 @@
+//! The router inside another application.
+
+use axum::Router;
+use segmentry::{Config, SlotRequest, TaskManager, server::Dashboard};
+use serde_json::json;
+use tokio::{net::TcpListener, runtime::Runtime};
+
+use crate::common::Client;
+
+#[test]
+fn mounted_it_is_read_only_unless_asked_and_never_shows_page_contents() {
+    let config = Config { managed_memory: 4 << 20, network_memory: 0, ..Config::default() };
+    let task_manager = TaskManager::new(config).unwrap();
+    let slot = task_manager.allocate_slot(SlotRequest { id: Some("s"), ..SlotRequest::default() }).unwrap();
+    let _pages = slot.memory().owner("engine").unwrap().allocate(3).unwrap();
+
+    let runtime = Runtime::new().unwrap();
+    let url = runtime.block_on(async {
+        let app = Router::new()
+            .nest("/ops/memory", Dashboard::new(task_manager.clone()).into_router())
+            .nest("/api/v1/admin", Dashboard::new(task_manager).writable().into_router());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, app).into_future());
+        url
+    });
+
+    let viewer = Client::new(format!("{url}/ops/memory"));
+    assert!(viewer.metrics().contains(r#"segmentry_owner_pages{slot="s",owner="engine"} 3"#));
+    assert!(viewer.send("GET", "", &[], b"").text().contains(r#"<base href="/ops/memory/">"#));
+    assert_eq!(viewer.send("GET", "/api/openapi.json", &[], b"").ok()["servers"][0]["url"], "/ops/memory");
+    viewer.delete("/slots/s").problem(403, "read_only");
+    viewer.post("/reset", json!({})).problem(403, "read_only");
+    viewer.get("/slots/s/owners/engine/pages/0").problem(403, "page_contents_hidden");
+
+    let admin = Client::new(format!("{url}/api/v1/admin"));
+    assert_eq!(admin.post("/slots/s/owners/engine/pages", json!({"count": 1})).ok()["pages"], 4);
+    admin.get("/slots/s/owners/engine/pages/0").problem(403, "page_contents_hidden");
+    admin.delete("/slots/s/owners/engine/pages?cout=1").problem(400, "invalid_argument");
+    assert_eq!(admin.delete("/slots/s/owners/engine/pages").ok()["released"], 1);
+}
