@@ -11,3 +11,4 @@ mod metrics;
 mod mounted;
 mod network;
 mod process;
+mod prometheus;

@@ -1,0 +1,105 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'up{job="segmentry",instance="a"}', values: 1 0x20 }
+    alert_rule_test:
+      - { alertname: SegmentryDown, eval_time: 0m, exp_alerts: [] }
+      - alertname: SegmentryDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, job: segmentry }
+            exp_annotations: { summary: a does not answer }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_refusals_total{instance="a",code="insufficient_network_buffers"}', values: 0x9 1x9 }
+      - { series: 'segmentry_refusals_total{instance="a",code="no_buffer"}', values: 0+5x20 }
+    alert_rule_test:
+      - { alertname: SegmentryRefusingMemory, eval_time: 0m, exp_alerts: [] }
+      - alertname: SegmentryRefusingMemory
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, code: insufficient_network_buffers }
+            exp_annotations: { summary: a refused a request with insufficient_network_buffers }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_leaks_total{instance="a"}', values: 0x9 1x9 }
+    alert_rule_test:
+      - { alertname: SegmentryLeak, eval_time: 0m, exp_alerts: [] }
+      - alertname: SegmentryLeak
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: A slot on a was freed with memory still held }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_slot_overdraft_bytes{instance="a",slot="s1"}', values: 0 4096x20 }
+    alert_rule_test:
+      - { alertname: SegmentrySlotOverdrawn, eval_time: 0m, exp_alerts: [] }
+      - alertname: SegmentrySlotOverdrawn
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, slot: s1 }
+            exp_annotations: { summary: Slot s1 on a uses more than its budget }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_network_required_segments{instance="a"}', values: 10 95x20 }
+      - { series: 'segmentry_network_segments{instance="a"}', values: 100x20 }
+    alert_rule_test:
+      - { alertname: SegmentryNetworkNearlyBooked, eval_time: 0m, exp_alerts: [] }
+      - alertname: SegmentryNetworkNearlyBooked
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: Over 90% of the network segments of a are booked }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_pool_back_pressured{instance="a",pool="p1"}', values: 0 1x20 }
+    alert_rule_test:
+      - { alertname: SegmentrySustainedBackPressure, eval_time: 0m, exp_alerts: [] }
+      - alertname: SegmentrySustainedBackPressure
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, pool: p1 }
+            exp_annotations: { summary: Pool p1 on a is hardly ever available }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_cluster_up{instance="a"}', values: 1 0x20 }
+    alert_rule_test:
+      - { alertname: FlinkUnreachable, eval_time: 0m, exp_alerts: [] }
+      - alertname: FlinkUnreachable
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: a cannot read its JobManager }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_cluster_network_headroom_segments{instance="a",task_manager="tm"}', values: 90 5x20 }
+      - { series: 'segmentry_cluster_network_size_segments{instance="a",task_manager="tm"}', values: 100x20 }
+    alert_rule_test:
+      - { alertname: FlinkNetworkHeadroomLow, eval_time: 0m, exp_alerts: [] }
+      - alertname: FlinkNetworkHeadroomLow
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, task_manager: tm }
+            exp_annotations: { summary: TaskManager tm has under 10% of its network segments unbooked }
+
+  - interval: 1m
+    input_series:
+      - { series: 'segmentry_cluster_job_shortfall_segments{instance="a",job_name="orders"}', values: _ 152x20 }
+    alert_rule_test:
+      - { alertname: FlinkJobShortOfBuffers, eval_time: 0m, exp_alerts: [] }
+      - alertname: FlinkJobShortOfBuffers
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, job_name: orders }
+            exp_annotations: { summary: Job orders is 152 network segments short }

@@ -1,0 +1,62 @@
+groups:
+  - name: segmentry
+    rules:
+      - alert: SegmentryDown
+        expr: up{job="segmentry"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
+      - alert: SegmentryRefusingMemory
+        expr: increase(segmentry_refusals_total{code=~"insufficient_.*|exceeds_slot_pages|below_minimum_memory|exclusive_timeout"}[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused a request with {{ $labels.code }}"
+
+      - alert: SegmentryLeak
+        expr: increase(segmentry_leaks_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A slot on {{ $labels.instance }} was freed with memory still held"
+
+      - alert: SegmentrySlotOverdrawn
+        expr: segmentry_slot_overdraft_bytes > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "Slot {{ $labels.slot }} on {{ $labels.instance }} uses more than its budget"
+
+      - alert: SegmentryNetworkNearlyBooked
+        expr: segmentry_network_required_segments / segmentry_network_segments > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 90% of the network segments of {{ $labels.instance }} are booked"
+
+      - alert: SegmentrySustainedBackPressure
+        expr: avg_over_time(segmentry_pool_back_pressured[2m]) > 0.9
+        for: 5m
+        labels: { severity: info }
+        annotations:
+          summary: "Pool {{ $labels.pool }} on {{ $labels.instance }} is hardly ever available"
+
+      - alert: FlinkUnreachable
+        expr: segmentry_cluster_up == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read its JobManager"
+
+      - alert: FlinkNetworkHeadroomLow
+        expr: segmentry_cluster_network_headroom_segments / segmentry_cluster_network_size_segments < 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "TaskManager {{ $labels.task_manager }} has under 10% of its network segments unbooked"
+
+      - alert: FlinkJobShortOfBuffers
+        expr: segmentry_cluster_job_shortfall_segments > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Job {{ $labels.job_name }} is {{ $value }} network segments short"
