@@ -1,7 +1,38 @@
 //! Apache Flink's TaskManager memory layer, rebuilt in Rust.
+//!
+//! A [`TaskManager`] has managed memory and network memory, both cut into segments. Managed memory is
+//! divided into [`Slot`]s. In each, a [`MemoryManager`](memory::MemoryManager) books
+//! [`Pages`](memory::Pages) to named [`Owner`](memory::Owner)s, such as the sort and joins of [`operator`].
+//! Network memory is shared out among [`LocalPool`](network::LocalPool)s. Every handle gives its memory
+//! back when dropped, and every [`Refusal`] says who asked for how much, and who was in the way.
+//!
+//! ```
+//! use segmentry::{Config, SlotRequest, TaskManager};
+//!
+//! let task_manager = TaskManager::new(Config::default())?;
+//! let slot = task_manager.allocate_slot(SlotRequest::default())?;
+//!
+//! let mut pages = slot.memory().owner("sort")?.allocate(4000)?;
+//! pages.get_mut(0).unwrap().append(b"a record");
+//!
+//! let refusal = slot.memory().owner("join")?.allocate(100).unwrap_err();
+//! assert_eq!(
+//!     refusal.to_string(),
+//!     "Could not allocate 100 pages. \"join\" asked for 100 pages with 96 pages free in slot \"slot-1\", \
+//!      and is 4 pages short. Largest holders: \"sort\" (125 MiB)."
+//! );
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `server` (default) | The binary, and the modules `server` (an axum router), `jobs` and `flink` |
+//! | `datafusion` | `datafusion::SlotPool`, DataFusion's `MemoryPool` on a slot |
 
 mod arena;
 mod audit;
+#[cfg(feature = "datafusion")]
+pub mod datafusion;
 #[cfg(feature = "server")]
 pub mod flink;
 mod journal;

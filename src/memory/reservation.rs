@@ -29,11 +29,16 @@ impl Reservation {
     /// Books `bytes` more, or none and says why.
     #[inline]
     pub fn grow(&mut self, bytes: u64) -> Result<(), Refusal> {
-        let owner = self.owner.key();
-        self.owner.memory().decide(|books| match books.try_charge(owner, bytes) {
-            true => Ok(()),
-            false => Err(books.refuse(owner, Request::Bytes(bytes))),
-        })?;
+        self.try_grow(bytes).map_err(|refusal| self.owner.memory().journal.refuse(refusal))
+    }
+
+    /// Like [`Self::grow`], for an owner that will spill instead: a refusal is counted and makes no event.
+    #[inline]
+    pub fn try_grow(&mut self, bytes: u64) -> Result<(), Refusal> {
+        let mut books = self.owner.memory().books();
+        if !books.try_charge(self.owner.key(), bytes) {
+            return Err(books.refuse(self.owner.key(), Request::Bytes(bytes)));
+        }
         self.bytes += bytes;
         Ok(())
     }
