@@ -96,15 +96,6 @@ impl TaskManager {
         Pulse { events, refusals, tasks, managed: self.0.memory.pulse(), network: self.0.network.usage() }
     }
 
-    /// Far cheaper than a snapshot, and differs from its last value if a snapshot would.
-    #[cfg(feature = "server")]
-    pub(crate) fn pulse(&self) -> Pulse {
-        let tasks = lock(&self.0.slots).entries.values().map(|entry| entry.tasks.len()).sum();
-        let Totals { events, refusals, .. } = self.0.journal.totals();
-        let refusals = refusals.values().sum();
-        Pulse { events, refusals, tasks, managed: self.0.memory.pulse(), network: self.0.network.usage() }
-    }
-
     pub(crate) fn look(&self, detail: Detail) -> Snapshot {
         let table = lock(&self.0.slots);
         let keys = table.entries.values().map(|entry| entry.slot.memory.key());
