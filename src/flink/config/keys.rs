@@ -1,0 +1,128 @@
+//! The options that we explain. The value of any other key is dropped as soon as it is read.
+
+/// One of Flink's options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub name: &'static str,
+    /// Read only if the key itself is absent.
+    pub old_name: Option<&'static str>,
+    pub default: Option<&'static str>,
+    /// Flink 2 ignores it.
+    pub only_v1: bool,
+}
+
+const fn key(name: &'static str) -> Key {
+    Key { name, old_name: None, default: None, only_v1: false }
+}
+
+impl Key {
+    const fn or(self, default: &'static str) -> Self {
+        Self { default: Some(default), ..self }
+    }
+
+    const fn formerly(self, name: &'static str) -> Self {
+        Self { old_name: Some(name), ..self }
+    }
+
+    const fn only_v1(self) -> Self {
+        Self { only_v1: true, ..self }
+    }
+
+    pub fn spellings(self) -> impl Iterator<Item = &'static str> {
+        [self.name].into_iter().chain(self.old_name)
+    }
+
+    /// The name without the prefix that all memory options share.
+    pub fn short(self) -> &'static str {
+        self.name.strip_prefix(MEMORY_PREFIX).unwrap_or(self.name)
+    }
+}
+
+macro_rules! keys {
+    ($($constant:ident = $key:expr;)*) => {
+        $(pub const $constant: Key = $key;)*
+        pub const ALL: &[Key] = &[$($constant),*];
+    };
+}
+
+keys! {
+    PROCESS = key("taskmanager.memory.process.size");
+    FLINK = key("taskmanager.memory.flink.size");
+    OLD_HEAP = key("taskmanager.heap.size").only_v1();
+    OLD_HEAP_MB = key("taskmanager.heap.mb").only_v1();
+    FRAMEWORK_HEAP = key("taskmanager.memory.framework.heap.size").or("128m");
+    FRAMEWORK_OFF_HEAP = key("taskmanager.memory.framework.off-heap.size").or("128m");
+    TASK_HEAP = key("taskmanager.memory.task.heap.size");
+    TASK_OFF_HEAP = key("taskmanager.memory.task.off-heap.size").or("0");
+    MANAGED = key("taskmanager.memory.managed.size").formerly("taskmanager.memory.size");
+    MANAGED_FRACTION = key("taskmanager.memory.managed.fraction").or("0.4");
+    CONSUMER_WEIGHTS =
+        key("taskmanager.memory.managed.consumer-weights").or("OPERATOR:70,STATE_BACKEND:70,PYTHON:30");
+    NETWORK_FRACTION =
+        key("taskmanager.memory.network.fraction").formerly("taskmanager.network.memory.fraction").or("0.1");
+    NETWORK_MIN = key("taskmanager.memory.network.min").formerly("taskmanager.network.memory.min").or("64m");
+    NETWORK_MAX = key("taskmanager.memory.network.max").formerly("taskmanager.network.memory.max");
+    BUFFER_COUNT = key("taskmanager.network.numberOfBuffers").only_v1();
+    METASPACE = key("taskmanager.memory.jvm-metaspace.size").or("256m");
+    OVERHEAD_FRACTION = key("taskmanager.memory.jvm-overhead.fraction").or("0.1");
+    OVERHEAD_MIN = key("taskmanager.memory.jvm-overhead.min").or("192m");
+    OVERHEAD_MAX = key("taskmanager.memory.jvm-overhead.max").or("1g");
+    SEGMENT_SIZE = key("taskmanager.memory.segment-size").or("32k");
+    SLOTS = key("taskmanager.numberOfTaskSlots").or("1");
+    CORES = key("taskmanager.cpu.cores");
+
+    BUFFERS_PER_CHANNEL = key("taskmanager.network.memory.buffers-per-channel").only_v1();
+    FLOATING_BUFFERS = key("taskmanager.network.memory.floating-buffers-per-gate").only_v1();
+    GATE_THRESHOLD = key("taskmanager.network.memory.read-buffer.required-per-gate.max");
+    SORT_SHUFFLE_BUFFERS = key("taskmanager.network.sort-shuffle.min-buffers");
+    SORT_SHUFFLE_PARALLELISM = key("taskmanager.network.sort-shuffle.min-parallelism").only_v1();
+
+    LOAD_BALANCE = key("taskmanager.load-balance.mode").or("NONE");
+    SCHEDULER = key("jobmanager.scheduler").or("Default");
+    SCHEDULER_MODE = key("scheduler-mode");
+    RUNTIME_MODE = key("execution.runtime-mode").or("STREAMING");
+    BATCH_SHUFFLE = key("execution.batch-shuffle-mode").or("ALL_EXCHANGES_BLOCKING");
+    CHAINING = key("pipeline.operator-chaining.enabled").formerly("pipeline.operator-chaining").or("true");
+    UNALIGNED = key("execution.checkpointing.unaligned.enabled")
+        .formerly("execution.checkpointing.unaligned")
+        .or("false");
+    PARALLELISM = key("parallelism.default");
+    AUTO_PARALLELISM = key("execution.batch.adaptive.auto-parallelism.enabled").or("true");
+    AUTO_PARALLELISM_MAX = key("execution.batch.adaptive.auto-parallelism.max-parallelism")
+        .formerly("jobmanager.adaptive-batch-scheduler.max-parallelism");
+
+    SLOT_TIMEOUT = key("taskmanager.slot.timeout");
+    ASK_TIMEOUT = key("pekko.ask.timeout");
+    BUFFER_TIMEOUT = key("taskmanager.network.memory.buffers-request-timeout")
+        .formerly("taskmanager.network.memory.exclusive-buffers-request-timeout-ms");
+}
+
+pub const MEMORY_PREFIX: &str = "taskmanager.memory.";
+
+/// What [`CONSUMER_WEIGHTS`] weighs. `DATAPROC` is 1.20's old name for the first two.
+pub const CONSUMERS: [&str; 4] = ["OPERATOR", "STATE_BACKEND", "PYTHON", "DATAPROC"];
+
+/// Options of Flink's that look like ours, but do not change the memory model.
+pub const NEIGHBOURS: [&str; 4] = [
+    "taskmanager.memory.framework.off-heap.batch-shuffle.size",
+    "taskmanager.memory.min-segment-size",
+    "taskmanager.memory.starting-segment-size",
+    "execution.batch.adaptive.auto-parallelism.min-parallelism",
+];
+
+/// Options of long ago that neither version reads, and what took their place.
+pub const REMOVED: [(&str, Option<Key>); 4] = [
+    ("taskmanager.memory.fraction", Some(MANAGED_FRACTION)),
+    ("taskmanager.memory.preallocate", None),
+    ("taskmanager.memory.off-heap", None),
+    ("containerized.heap-cutoff-ratio", Some(OVERHEAD_FRACTION)),
+];
+
+/// The option that a key sets, under any of its spellings.
+pub fn find(name: &str) -> Option<Key> {
+    let weight = name.strip_prefix(CONSUMER_WEIGHTS.name).and_then(|rest| rest.strip_prefix('.'));
+    if weight.is_some_and(|consumer| CONSUMERS.contains(&consumer)) {
+        return Some(CONSUMER_WEIGHTS);
+    }
+    ALL.iter().copied().find(|key| key.spellings().any(|spelling| spelling == name))
+}

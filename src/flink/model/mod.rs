@@ -1,0 +1,207 @@
+//! The memory model that Flink derives from a config, and where each figure comes from.
+
+mod derive;
+mod refuse;
+mod rule;
+mod weights;
+
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub(super) use self::weights::parse_weights;
+pub use self::weights::{ConsumerShare, SlotSplit};
+use super::{
+    Config, Notice, Refusal,
+    config::keys::{self, Key},
+};
+
+pub(super) const MIB: u64 = 1 << 20;
+/// The least that a fix leaves of task heap and of managed memory.
+pub(super) const LEAST_LEFT: u64 = 32 * MIB;
+
+/// A TaskManager's memory. All are bytes, but for the counts `slots` and `network_segments`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+pub struct MemoryModel {
+    /// JVM heap for Flink itself.
+    pub framework_heap: u64,
+    /// JVM heap for operators and user code.
+    pub task_heap: u64,
+    /// Direct memory for Flink itself.
+    pub framework_off_heap: u64,
+    /// Direct memory for user code.
+    pub task_off_heap: u64,
+    /// Network buffers.
+    pub network: u64,
+    /// Memory for sorts, joins, RocksDB and Python.
+    pub managed: u64,
+    /// The JVM's class data.
+    pub jvm_metaspace: u64,
+    /// Thread stacks, code cache and the like.
+    pub jvm_overhead: u64,
+    /// Everything but metaspace and JVM overhead.
+    pub total_flink: u64,
+    /// Everything.
+    pub total_process: u64,
+    /// The size of a page and of a network buffer.
+    pub segment_size: u64,
+    /// Slots of one TaskManager.
+    pub slots: u64,
+    /// Whole segments in the network memory.
+    pub network_segments: u64,
+    /// Each slot's part of the managed memory.
+    pub managed_per_slot: u64,
+}
+
+/// One figure of a [`MemoryModel`], in the order in which they are shown.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::Display, strum::EnumIter,
+)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "each is the field of `MemoryModel` of the same name")]
+pub enum Figure {
+    #[strum(to_string = "Total process")]
+    TotalProcess,
+    #[strum(to_string = "Total Flink")]
+    TotalFlink,
+    #[strum(to_string = "Framework heap")]
+    FrameworkHeap,
+    #[strum(to_string = "Task heap")]
+    TaskHeap,
+    #[strum(to_string = "Managed")]
+    Managed,
+    #[strum(to_string = "Framework off-heap")]
+    FrameworkOffHeap,
+    #[strum(to_string = "Task off-heap")]
+    TaskOffHeap,
+    #[strum(to_string = "Network")]
+    Network,
+    #[strum(to_string = "JVM metaspace")]
+    JvmMetaspace,
+    #[strum(to_string = "JVM overhead")]
+    JvmOverhead,
+    #[strum(to_string = "Segment size")]
+    SegmentSize,
+    #[strum(to_string = "Network segments")]
+    NetworkSegments,
+    #[strum(to_string = "Slots")]
+    Slots,
+    #[strum(to_string = "Managed per slot")]
+    ManagedPerSlot,
+}
+
+impl Figure {
+    pub(super) fn in_a_sentence(self) -> String {
+        let label = self.to_string();
+        if label.starts_with("JVM") { label } else { label[..1].to_lowercase() + &label[1..] }
+    }
+
+    /// A value of this figure, for people.
+    pub fn format(self, value: u64) -> String {
+        match self {
+            Self::Slots | Self::NetworkSegments => value.to_string(),
+            _ => human(value),
+        }
+    }
+}
+
+/// A figure, and where it comes from.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Explained {
+    /// Its name in the model.
+    pub name: Figure,
+    /// Its name for people.
+    pub label: String,
+    /// Bytes, or a count.
+    pub value: u64,
+    /// What decides it.
+    pub source: Source,
+    /// The option that decides it, if one does.
+    pub key: Option<String>,
+    /// The line of the file that sets that option.
+    pub line: Option<u32>,
+    /// All of that in words.
+    pub explanation: String,
+}
+
+/// What decides a figure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = FigureSource)]
+pub enum Source {
+    /// A line of the file.
+    Line,
+    /// A `-D` override.
+    Override,
+    /// Flink's default, or its stock config.
+    Default,
+    /// A fraction of a total.
+    Fraction,
+    /// A minimum or maximum that the fraction ran into.
+    Clamp,
+    /// What the other parts leave of a total.
+    Remainder,
+    /// A sum or quotient of other figures.
+    Computed,
+}
+
+/// A model with its reasons.
+pub(super) struct Derived {
+    pub model: MemoryModel,
+    pub figures: Vec<Explained>,
+    /// Options that Flink reads, but that others overrule.
+    pub notices: Vec<Notice>,
+}
+
+impl MemoryModel {
+    /// One figure by name.
+    pub fn get(mut self, figure: Figure) -> u64 {
+        *self.field(figure)
+    }
+
+    fn field(&mut self, figure: Figure) -> &mut u64 {
+        match figure {
+            Figure::TotalProcess => &mut self.total_process,
+            Figure::TotalFlink => &mut self.total_flink,
+            Figure::FrameworkHeap => &mut self.framework_heap,
+            Figure::TaskHeap => &mut self.task_heap,
+            Figure::Managed => &mut self.managed,
+            Figure::FrameworkOffHeap => &mut self.framework_off_heap,
+            Figure::TaskOffHeap => &mut self.task_off_heap,
+            Figure::Network => &mut self.network,
+            Figure::JvmMetaspace => &mut self.jvm_metaspace,
+            Figure::JvmOverhead => &mut self.jvm_overhead,
+            Figure::SegmentSize => &mut self.segment_size,
+            Figure::NetworkSegments => &mut self.network_segments,
+            Figure::Slots => &mut self.slots,
+            Figure::ManagedPerSlot => &mut self.managed_per_slot,
+        }
+    }
+}
+
+impl Config {
+    /// The TaskManager that Flink would start with this config.
+    pub fn memory_model(&self) -> Result<MemoryModel, Refusal> {
+        self.derive().map(|derived| derived.model)
+    }
+
+    /// `taskmanager.slot.timeout`, or the ask timeout that it falls back to, if either is set.
+    pub fn slot_timeout(&self) -> Result<Option<Duration>, Refusal> {
+        self.get(if self.has(keys::SLOT_TIMEOUT) { keys::SLOT_TIMEOUT } else { keys::ASK_TIMEOUT })
+    }
+
+    /// `taskmanager.network.memory.buffers-request-timeout`, if set.
+    pub fn buffer_timeout(&self) -> Result<Option<Duration>, Refusal> {
+        self.get(keys::BUFFER_TIMEOUT)
+    }
+}
+
+pub(super) fn human(bytes: u64) -> String {
+    crate::MemorySize(bytes).human()
+}
+
+/// Where an option's value comes from, in words.
+fn origin_of(config: &Config, key: Key) -> String {
+    config.setting(key).map_or("default".into(), |(_, setting)| setting.origin.to_string())
+}

@@ -1,0 +1,136 @@
+//! How a slot's managed memory is split between the kinds of consumer that run in it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::MemoryModel;
+use crate::flink::{
+    Config, Notice, NoticeKind, Origin, Version,
+    config::keys::{CONSUMER_WEIGHTS, CONSUMERS},
+};
+
+/// The mixes of consumers that are shown. A kind that is alone in its slot gets all of it.
+const MIXES: [&[&str]; 4] = [
+    &["OPERATOR", "STATE_BACKEND"],
+    &["OPERATOR", "PYTHON"],
+    &["STATE_BACKEND", "PYTHON"],
+    &["OPERATOR", "STATE_BACKEND", "PYTHON"],
+];
+
+/// Flink cuts a share to 16 decimal places.
+const PLACES: u128 = 10u128.pow(16);
+
+/// The managed memory of one slot, and its split by consumer weight.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct SlotSplit {
+    /// The slot's managed memory.
+    pub bytes: u64,
+    /// The whole pages in it.
+    pub pages: u64,
+    /// For each mix of kinds that may share a slot, what each gets. Empty if the weights are invalid.
+    pub mixes: Vec<Vec<ConsumerShare>>,
+}
+
+/// What one kind of consumer gets of a slot.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ConsumerShare {
+    /// `OPERATOR`, `STATE_BACKEND` or `PYTHON`.
+    pub consumer: &'static str,
+    /// Its configured weight.
+    pub weight: u32,
+    /// Its weight over the weights of all kinds present.
+    pub fraction: f64,
+    /// What it gets when it asks for pages.
+    pub pages: u64,
+    /// What it gets when it reserves bytes.
+    pub bytes: u64,
+}
+
+impl SlotSplit {
+    pub(in crate::flink) fn new(config: &Config, model: &MemoryModel, notices: &mut Vec<Notice>) -> Self {
+        let (bytes, pages) = (model.managed_per_slot, model.managed_per_slot / model.segment_size);
+        let (weights, origin) = configured_weights(config);
+        let mut warn = |predicate: &str| {
+            notices.push(Notice::new(NoticeKind::Invalid, CONSUMER_WEIGHTS.name, origin, predicate))
+        };
+        let Some(weights) = weights else {
+            warn(
+                "is not of the form OPERATOR:70,STATE_BACKEND:70,PYTHON:30. The TaskManager starts, but its tasks fail",
+            );
+            return Self { bytes, pages, mixes: Vec::new() };
+        };
+        let weight = |kind: &str| {
+            let old = weights.get("DATAPROC").filter(|_| config.version() == Version::V1 && kind != "PYTHON");
+            weights.get(kind).or(old).copied().unwrap_or(0)
+        };
+        let weightless: Vec<_> = MIXES[3].iter().copied().filter(|kind| weight(kind) == 0).collect();
+        if !weightless.is_empty() {
+            warn(&format!(
+                "gives {} no weight, so a task that needs managed memory for that fails",
+                weightless.join(" and ")
+            ));
+        }
+        let split = |mix: &[&'static str]| {
+            let total: u128 = mix.iter().map(|kind| u128::from(weight(kind))).sum();
+            let share = |&consumer: &&'static str| {
+                let digits = (u128::from(weight(consumer)) * PLACES).checked_div(total).unwrap_or(0);
+                // Parsed, not divided: 16 digits do not fit an f64, and two roundings differ from Java's one.
+                let fraction: f64 = format!("{digits}e-16").parse().unwrap_or_default();
+                let part = |whole: u64| (whole as f64 * fraction) as u64;
+                ConsumerShare {
+                    consumer,
+                    weight: weight(consumer),
+                    fraction,
+                    pages: part(pages),
+                    bytes: part(bytes),
+                }
+            };
+            mix.iter().map(share).collect()
+        };
+        Self { bytes, pages, mixes: MIXES.map(split).into() }
+    }
+}
+
+/// The weights from the option itself or, failing that, from a key for each kind.
+fn configured_weights(config: &Config) -> (Option<BTreeMap<&'static str, u32>>, Origin) {
+    if let Some(setting) = config.named(CONSUMER_WEIGHTS.name) {
+        return (parse_weights(&setting.value.text), setting.origin);
+    }
+    let by_kind: Vec<_> = CONSUMERS
+        .iter()
+        .filter_map(|&kind| Some((kind, config.named(&format!("{}.{kind}", CONSUMER_WEIGHTS.name))?)))
+        .collect();
+    match by_kind.first() {
+        Some((_, first)) => (
+            by_kind.iter().map(|(kind, setting)| Some((*kind, parse_weight(&setting.value.text)?))).collect(),
+            first.origin,
+        ),
+        None => (CONSUMER_WEIGHTS.default.and_then(parse_weights), Origin::Stock),
+    }
+}
+
+/// Reads `OPERATOR:70,PYTHON:30` or `{OPERATOR: 70, PYTHON: 30}`. A kind that Flink does not know weighs nothing.
+pub fn parse_weights(text: &str) -> Option<BTreeMap<&'static str, u32>> {
+    fn bare(text: &str) -> &str {
+        text.trim_matches([' ', '"', '\''])
+    }
+    let mut weights = BTreeMap::new();
+    for pair in text
+        .trim()
+        .trim_start_matches('{')
+        .trim_end_matches('}')
+        .split(',')
+        .filter(|pair| !pair.trim().is_empty())
+    {
+        let (kind, weight) = pair.split_once(':')?;
+        let weight = parse_weight(bare(weight))?;
+        weights.extend(CONSUMERS.into_iter().find(|known| *known == bare(kind)).map(|kind| (kind, weight)));
+    }
+    Some(weights)
+}
+
+fn parse_weight(text: &str) -> Option<u32> {
+    text.parse::<i32>().ok()?.try_into().ok()
+}
