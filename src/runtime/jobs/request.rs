@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::{IntoParams, ToSchema};
 
+use super::JobError;
 use crate::{MemorySize, network::sizing::PoolSpec};
 
 /// A job to run.
@@ -111,6 +112,20 @@ pub struct PlanRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ToSchema)]
 #[schema(value_type = String, examples("10s"))]
 pub struct Period(pub Duration);
+
+impl Period {
+    /// The longest that a stream or plan may run.
+    const MAX: Duration = Duration::from_secs(24 * 60 * 60);
+
+    pub(super) fn or(given: Option<Self>, default: Duration) -> Result<Duration, JobError> {
+        let duration = given.map_or(default, |period| period.0);
+        if duration > Self::MAX {
+            Err(JobError::invalid("duration must be at most 24h."))
+        } else {
+            Ok(duration)
+        }
+    }
+}
 
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,9 +1,167 @@
-//! Routes of the datasets resource.
+//! Datasets, and the streaming of CSV in and out.
 
-use utoipa_axum::router::OpenApiRouter;
+use std::{io, time::Duration};
 
-use crate::server::App;
+use axum::{
+    Json,
+    body::{Body, BodyDataStream, Bytes, HttpBody},
+    extract::{Path, Query, State},
+    http::{HeaderMap, header},
+    response::{IntoResponse, Response},
+};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use tokio::{task::spawn_blocking, time::timeout};
+use tokio_util::io::{StreamReader, SyncIoBridge};
+use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::{
+    jobs::{DatasetSnapshot, Download, GenerateRequest, JobError, UploadOptions},
+    operator::Cancel,
+    server::{
+        App,
+        error::{ApiError, ApiResult},
+        extract::JsonBody,
+    },
+};
+
+/// How long an upload may send nothing.
+const MAX_UPLOAD_PAUSE: Duration = Duration::from_secs(60);
+/// How long the rest of a refused upload is still read. Many clients see no reply until they have sent it all.
+const MAX_DRAIN_TIME: Duration = Duration::from_secs(2);
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::default()
+        .routes(routes!(upload_dataset, list_datasets))
+        .routes(routes!(generate_dataset))
+        .routes(routes!(get_dataset, remove_dataset))
+        .routes(routes!(download_dataset))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct DatasetPath {
+    /// The dataset's id.
+    #[param(example = "dataset-1")]
+    dataset: String,
+}
+
+/// Upload a CSV file with a header, as the raw body. Commas, semicolons or tabs may separate its fields.
+#[utoipa::path(post, path = "/datasets", tag = "jobs", params(UploadOptions),
+    request_body(content = String, content_type = "text/csv", example = "city,people\nOslo,700000\nLima,10000000\n"),
+    responses((status = 200, description = "The dataset", body = DatasetSnapshot), ApiError))]
+async fn upload_dataset(
+    State(app): State<App>,
+    Query(options): Query<UploadOptions>,
+    headers: HeaderMap,
+    body: Body,
+) -> ApiResult<Json<DatasetSnapshot>> {
+    if headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"multipart/")) {
+        drain(body.into_data_stream()).await;
+        let detail =
+            "Send the file as the raw body, not as a form: with curl, --data-binary @FILE instead of -F.";
+        return Err(ApiError::invalid(detail));
+    }
+    let limit_bytes = app.jobs.max_dataset_bytes();
+    if body.size_hint().lower() > limit_bytes {
+        drain(body.into_data_stream()).await;
+        return Err(JobError::TooLarge { what: "The upload".into(), limit_bytes }.into());
+    }
+    let (mut body, shutdown) = (body.into_data_stream(), app.shutdown.clone());
+    let upload = app.blocking(move |app| {
+        let pieces = stream::unfold(&mut body, async |body| {
+            let piece = match shutdown.run_until_cancelled(timeout(MAX_UPLOAD_PAUSE, body.next())).await {
+                Some(Ok(piece)) => piece?.map_err(io::Error::other),
+                Some(Err(_)) => Err(io::Error::other(format!("nothing came for {MAX_UPLOAD_PAUSE:?}"))),
+                None => Err(io::Error::other("the server is shutting down")),
+            };
+            Some((piece, body))
+        });
+        let outcome =
+            app.jobs.upload(SyncIoBridge::new(StreamReader::new(Box::pin(pieces.fuse()))), &options);
+        (outcome, body)
+    });
+    let (outcome, rest) = upload.await;
+    if outcome.as_ref().is_err_and(|error| !matches!(error, JobError::Upload(_))) {
+        drain(rest).await;
+    }
+    Ok(Json(outcome?))
+}
+
+async fn drain(mut rest: BodyDataStream) {
+    timeout(MAX_DRAIN_TIME, async { while let Some(Ok(_)) = rest.next().await {} }).await.ok();
+}
+
+/// Make up a dataset with the columns `key`, `id` and `payload`.
+#[utoipa::path(post, path = "/datasets/generate", tag = "jobs", request_body = GenerateRequest,
+    responses((status = 200, description = "The dataset", body = DatasetSnapshot), ApiError))]
+async fn generate_dataset(
+    State(app): State<App>,
+    JsonBody(request): JsonBody<GenerateRequest>,
+) -> ApiResult<Json<DatasetSnapshot>> {
+    /// Stops the work when the client hangs up, which drops this handler.
+    struct CancelOnDrop(Cancel);
+
+    impl Drop for CancelOnDrop {
+        fn drop(&mut self) {
+            self.0.cancel();
+        }
+    }
+
+    let cancel = Cancel::default();
+    let _guard = CancelOnDrop(cancel.clone());
+    let generated =
+        app.shutdown.run_until_cancelled(app.blocking(move |app| app.jobs.generate(&request, &cancel)));
+    Ok(Json(generated.await.unwrap_or(Err(JobError::Cancelled))?))
+}
+
+/// List the datasets, oldest first.
+#[utoipa::path(get, path = "/datasets", tag = "jobs",
+    responses((status = 200, description = "The datasets", body = Vec<DatasetSnapshot>), ApiError))]
+async fn list_datasets(State(app): State<App>) -> Json<Vec<DatasetSnapshot>> {
+    Json(app.jobs.datasets())
+}
+
+/// Show a dataset.
+#[utoipa::path(get, path = "/datasets/{dataset}", tag = "jobs", params(DatasetPath),
+    responses((status = 200, description = "The dataset", body = DatasetSnapshot), ApiError))]
+async fn get_dataset(
+    State(app): State<App>,
+    Path(path): Path<DatasetPath>,
+) -> ApiResult<Json<DatasetSnapshot>> {
+    Ok(Json(app.jobs.dataset(&path.dataset)?))
+}
+
+/// Remove a dataset. Jobs that are reading it go on.
+#[utoipa::path(delete, path = "/datasets/{dataset}", tag = "jobs", params(DatasetPath),
+    responses((status = 200, description = "The dataset that was removed", body = DatasetSnapshot), ApiError))]
+async fn remove_dataset(
+    State(app): State<App>,
+    Path(path): Path<DatasetPath>,
+) -> ApiResult<Json<DatasetSnapshot>> {
+    Ok(Json(app.blocking(move |app| app.jobs.remove_dataset(&path.dataset)).await?))
+}
+
+/// Download a dataset as jobs read it.
+#[utoipa::path(get, path = "/datasets/{dataset}/content", tag = "jobs", params(DatasetPath),
+    responses((status = 200, description = "CSV with a header", body = String, content_type = "text/csv"), ApiError))]
+async fn download_dataset(State(app): State<App>, Path(path): Path<DatasetPath>) -> ApiResult<Response> {
+    Ok(send_csv(&path.dataset, app.jobs.content(&path.dataset)?))
+}
+
+/// The length is announced, and a failed read breaks the connection, so a part is never taken for the whole.
+pub(super) fn send_csv(id: &str, download: Download) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (header::CONTENT_LENGTH, download.bytes().to_string()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.csv\"")),
+    ];
+    // Each piece is read while the one before is being sent.
+    let read = |mut download: Download| spawn_blocking(move || Some((download.next()?, download)));
+    let pieces = stream::try_unfold(read(download), move |reading| async move {
+        let Some((piece, download)) = reading.await? else { return Ok::<_, io::Error>(None) };
+        Ok(Some((Bytes::from(piece.map_err(io::Error::other)?), read(download))))
+    });
+    (headers, Body::from_stream(pieces)).into_response()
 }

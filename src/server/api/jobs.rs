@@ -1,9 +1,193 @@
-//! Routes of the jobs resource.
+//! Jobs.
 
-use utoipa_axum::router::OpenApiRouter;
+use std::{collections::BTreeMap, time::Duration};
 
-use crate::server::App;
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+    http::StatusCode,
+    response::Response,
+};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, value::MapDeserializer},
+};
+use serde_json::value::RawValue;
+use utoipa::{
+    IntoParams, PartialSchema, ToSchema,
+    openapi::{ObjectBuilder, OneOfBuilder, RefOr, Schema, Type},
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::datasets::send_csv;
+use crate::{
+    jobs::{JobError, JobKind, JobRequest, JobSnapshot, JobState, JoinRequest, SortRequest, StreamRequest},
+    operator::TempError,
+    server::{
+        App,
+        error::{ApiError, ApiResult},
+        extract::JsonBody,
+    },
+};
+
+/// The longest that one request waits for a job to end.
+const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
+/// A waiting request looks at its job after this share of the time that it has waited so far.
+const POLL_SHARE: u32 = 50;
+const MAX_POLL_PERIOD: Duration = Duration::from_millis(50);
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::default()
+        .routes(routes!(submit_job, list_jobs))
+        .routes(routes!(get_job, cancel_or_remove_job))
+        .routes(routes!(download_output))
+}
+
+impl From<JobError> for ApiError {
+    fn from(error: JobError) -> Self {
+        let status = match error {
+            JobError::Refused(refusal) => return refusal.into(),
+            JobError::JobNotFound(_) | JobError::DatasetNotFound(_) => StatusCode::NOT_FOUND,
+            JobError::TooLarge { .. } | JobError::Temp(TempError::Full { .. }) => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
+            JobError::Upload(_) => StatusCode::BAD_REQUEST,
+            JobError::NoThread(_) => StatusCode::TOO_MANY_REQUESTS,
+            _ => StatusCode::CONFLICT,
+        };
+        Self::new(status, error.code(), error.to_string())
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct JobPath {
+    /// The job's id.
+    #[param(example = "job-1")]
+    job: String,
+}
+
+/// The fields of a request, which are read once its `kind` is known. A tagged enum would not name a bad one.
+#[derive(Deserialize)]
+struct NewJob(BTreeMap<String, Box<RawValue>>);
+
+impl NewJob {
+    fn into_request(mut self) -> ApiResult<JobRequest> {
+        let no_kind = || ApiError::invalid("kind must be sort, hash_join, sort_merge_join, stream or plan.");
+        Ok(match self.take("kind")?.ok_or_else(no_kind)? {
+            JobKind::Sort => JobRequest::Sort(self.rest()?),
+            JobKind::HashJoin => JobRequest::HashJoin(self.rest()?),
+            JobKind::SortMergeJoin => JobRequest::SortMergeJoin(self.rest()?),
+            JobKind::Stream => JobRequest::Stream(self.rest()?),
+            JobKind::Plan => return Err(ApiError::invalid("This build cannot read job plans.")),
+        })
+    }
+
+    fn take<T: DeserializeOwned>(&mut self, field: &str) -> ApiResult<Option<T>> {
+        let value = self.0.remove(field).map_or(Ok(None), |value| Option::deserialize(&*value));
+        value.map_err(|error| bad_field(format_args!("{field}: {error}")))
+    }
+
+    fn rest<T: DeserializeOwned>(&self) -> ApiResult<T> {
+        let fields = MapDeserializer::new(self.0.iter().map(|(field, value)| (field.as_str(), &**value)));
+        serde_path_to_error::deserialize(fields).map_err(bad_field)
+    }
+}
+
+/// Leaves out the position, which counts from the field's value and so would mislead.
+fn bad_field(error: impl ToString) -> ApiError {
+    let error = error.to_string();
+    ApiError::invalid(format!(
+        "Bad body: {}.",
+        error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause)
+    ))
+}
+
+impl PartialSchema for NewJob {
+    fn schema() -> RefOr<Schema> {
+        let kinds = [
+            (JobKind::Sort, SortRequest::schema()),
+            (JobKind::HashJoin, JoinRequest::schema()),
+            (JobKind::SortMergeJoin, JoinRequest::schema()),
+            (JobKind::Stream, StreamRequest::schema()),
+        ];
+        let one_of = kinds.into_iter().fold(OneOfBuilder::new(), |one_of, (kind, schema)| {
+            let RefOr::T(Schema::Object(fields)) = schema else { unreachable!("requests are structs") };
+            let kind = <&str>::from(kind);
+            let tag = ObjectBuilder::new().schema_type(Type::String).enum_values(Some([kind]));
+            one_of.item(ObjectBuilder::from(fields).title(Some(kind)).property("kind", tag).required("kind"))
+        });
+        Schema::from(
+            one_of.examples([serde_json::json!({"kind": "sort", "input": "dataset-1", "key": "people"})]),
+        )
+        .into()
+    }
+}
+
+impl ToSchema for NewJob {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        SortRequest::schemas(schemas);
+        StreamRequest::schemas(schemas);
+    }
+}
+
+/// Start a job. One that cannot have its slots, least pages and network buffers is refused at once.
+#[utoipa::path(post, path = "/jobs", tag = "jobs", request_body = NewJob,
+    responses((status = 200, description = "The job", body = JobSnapshot), ApiError))]
+async fn submit_job(State(app): State<App>, JsonBody(new): JsonBody<NewJob>) -> ApiResult<Json<JobSnapshot>> {
+    app.blocking(move |app| Ok(Json(app.jobs.submit(&new.into_request()?)?))).await
+}
+
+/// List the jobs, oldest first.
+#[utoipa::path(get, path = "/jobs", tag = "jobs",
+    responses((status = 200, description = "The jobs", body = Vec<JobSnapshot>), ApiError))]
+async fn list_jobs(State(app): State<App>) -> Json<Vec<JobSnapshot>> {
+    Json(app.jobs.list())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Patience {
+    /// Reply when the job has ended, or after this long; an hour at most.
+    wait_ms: Option<u64>,
+}
+
+/// Show a job.
+#[utoipa::path(get, path = "/jobs/{job}", tag = "jobs", params(JobPath, Patience),
+    responses((status = 200, description = "The job", body = JobSnapshot), ApiError))]
+async fn get_job(
+    State(app): State<App>,
+    Path(path): Path<JobPath>,
+    Query(patience): Query<Patience>,
+) -> ApiResult<Json<JobSnapshot>> {
+    if let Some(wait_ms) = patience.wait_ms {
+        let since = tokio::time::Instant::now();
+        let ended = async {
+            while app.jobs.job(&path.job).is_ok_and(|job| job.state == JobState::Running) {
+                tokio::time::sleep(
+                    (since.elapsed() / POLL_SHARE).clamp(Duration::from_micros(1), MAX_POLL_PERIOD),
+                )
+                .await;
+            }
+        };
+        app.wait(Duration::from_millis(wait_ms).min(MAX_WAIT), ended).await?;
+    }
+    Ok(Json(app.jobs.job(&path.job)?))
+}
+
+/// Cancel a running job, which stays listed, or remove an ended one and its output.
+#[utoipa::path(delete, path = "/jobs/{job}", tag = "jobs", params(JobPath),
+    responses((status = 200, description = "The job, which has ended", body = JobSnapshot), ApiError))]
+async fn cancel_or_remove_job(
+    State(app): State<App>,
+    Path(path): Path<JobPath>,
+) -> ApiResult<Json<JobSnapshot>> {
+    Ok(Json(app.blocking(move |app| app.jobs.cancel_or_remove(&path.job)).await?))
+}
+
+/// Download the result of a finished sort or join. A joined row is the left row's fields, then the right row's.
+#[utoipa::path(get, path = "/jobs/{job}/output", tag = "jobs", params(JobPath),
+    responses((status = 200, description = "CSV with a header", body = String, content_type = "text/csv"), ApiError))]
+async fn download_output(State(app): State<App>, Path(path): Path<JobPath>) -> ApiResult<Response> {
+    Ok(send_csv(&path.job, app.jobs.output(&path.job)?))
 }

@@ -1,0 +1,66 @@
+//! A consumer's end of an edge.
+
+use std::{future::poll_fn, sync::Arc};
+
+use super::{HEADER_BYTES, Interrupt, Stop, Stopwatch, inbox::Inbox};
+
+/// Where one consumer reads. Each producer's records come in the order in which they were written.
+pub(crate) struct InputGate {
+    inbox: Arc<Inbox>,
+    /// By channel, the start of a record that goes on in the next buffer.
+    unfinished: Vec<Vec<u8>>,
+    stop: Arc<Stop>,
+    idle: Arc<Stopwatch>,
+}
+
+impl InputGate {
+    pub(super) fn new(inbox: Arc<Inbox>, channels: usize, stop: Arc<Stop>, idle: Arc<Stopwatch>) -> Self {
+        Self { inbox, unfinished: vec![Vec::new(); channels], stop, idle }
+    }
+
+    /// Calls `take` with the key and value of every record, until all producers have finished.
+    pub fn for_each<E: From<Interrupt>>(
+        mut self,
+        mut take: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let receive = || self.stop.wait(poll_fn(|context| self.inbox.poll_receive(context)));
+        while let Some(delivery) = self.idle.time(receive)? {
+            let unfinished = &mut self.unfinished[delivery.channel];
+            let mut bytes = delivery.buffer.view().written();
+            while !unfinished.is_empty() && !bytes.is_empty() {
+                // Once to complete the header, and once more for the rest that it announces.
+                let size =
+                    lengths(unfinished).map_or(HEADER_BYTES, |(key, value)| HEADER_BYTES + key + value);
+                let (part, rest) = bytes.split_at((size - unfinished.len()).min(bytes.len()));
+                unfinished.extend_from_slice(part);
+                bytes = rest;
+                if let Some((key, value, _)) = split_record(unfinished) {
+                    take(key, value)?;
+                    unfinished.clear();
+                }
+            }
+            while let Some((key, value, rest)) = split_record(bytes) {
+                take(key, value)?;
+                bytes = rest;
+            }
+            unfinished.extend_from_slice(bytes);
+            self.inbox.release(delivery);
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn lengths(bytes: &[u8]) -> Option<(usize, usize)> {
+    let header = u64::from_le_bytes(*bytes.first_chunk()?);
+    Some((header as u32 as usize, (header >> 32) as usize))
+}
+
+/// The first record's key and value, and what follows them, if all of the record is there.
+#[inline]
+fn split_record(bytes: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
+    let (key_len, value_len) = lengths(bytes)?;
+    let (key, rest) = bytes[HEADER_BYTES..].split_at_checked(key_len)?;
+    let (value, rest) = rest.split_at_checked(value_len)?;
+    Some((key, value, rest))
+}

@@ -1,0 +1,181 @@
+//! Sorts and joins: a source task for each input, and subtasks that each write one part of the output.
+//!
+//! An input has one source, so its rows reach every subtask in the order of the file. That makes a sort stable
+//! at any parallelism with nothing added to its keys.
+
+use std::sync::Arc;
+
+use super::{
+    Context, JobError, JobKind, JoinRequest, KeyType, SortRequest,
+    dataset::{Dataset, Keyed},
+    error::{Result, within},
+    graph::{Body, Graph, MAX_PARALLELISM, Placement, Ports, TaskId},
+    job::{Admitted, Goal},
+    table::{Part, TableWriter},
+};
+use crate::{
+    MemorySize,
+    network::exchange::Partitioner,
+    operator::{ExternalSort, HashJoin, Resources, SortMergeJoin},
+};
+
+/// Keys that are sampled for each range. A range is then within about a tenth of its fair size.
+const SAMPLES_PER_RANGE: usize = 100;
+
+pub(super) fn sort(context: &Context, request: &SortRequest, input: Arc<Dataset>) -> Result<Admitted> {
+    let input = input.keyed_by(&request.key, request.key_type)?;
+    let description = format!("sort {}", input.describe());
+    let goal = Goal::Rows(input.dataset.about.rows, input.key_type());
+    let header = input.dataset.header.clone();
+
+    let mut batch =
+        Batch::new(context, request.parallelism, request.slot.as_deref(), request.managed_memory)?;
+    let ranges = batch.parallelism;
+    let source = batch.add_source("source", input, move |input| {
+        Ok(Partitioner::range(input.sample(if ranges > 1 { ranges * SAMPLES_PER_RANGE } else { 0 })?, ranges))
+    })?;
+    let sorts = batch.add_operators("sort", ExternalSort::MIN_PAGES, |resources| {
+        let mut sort = ExternalSort::new(resources)?;
+        Ok(move |mut ports: Ports, output: &mut Part| {
+            ports.next_input().for_each(|key, row| sort.push(key, row).map_err(JobError::from))?;
+            let mut sorted = sort.finish()?;
+            while let Some((_, row)) = sorted.next_record()? {
+                output.push([row])?;
+            }
+            Ok(())
+        })
+    })?;
+    batch.graph.connect(&source, &sorts, "input")?;
+    batch.admit(JobKind::Sort, description, goal, &header)
+}
+
+pub(super) fn join(
+    context: &Context,
+    kind: JobKind,
+    request: &JoinRequest,
+    [left, right]: [Arc<Dataset>; 2],
+) -> Result<Admitted> {
+    let key_type = request.key_type.unwrap_or(KeyType::Text);
+    let left = left.keyed_by(&request.left_key, Some(key_type))?;
+    let right = right.keyed_by(&request.right_key, Some(key_type))?;
+    let description = format!("join {} with {}", left.describe(), right.describe());
+    let goal = Goal::Rows(left.dataset.about.rows + right.dataset.about.rows, key_type);
+    let header = [&left.dataset.header[..], &right.dataset.header].join(&b',');
+    let builds_left = left.dataset.about.bytes <= right.dataset.about.bytes;
+
+    let mut batch =
+        Batch::new(context, request.parallelism, request.slot.as_deref(), request.managed_memory)?;
+    let consumers = batch.parallelism;
+    let left = batch.add_source("left source", left, move |_| Ok(Partitioner::Hash { consumers }))?;
+    let right = batch.add_source("right source", right, move |_| Ok(Partitioner::Hash { consumers }))?;
+    let joins = match kind {
+        JobKind::HashJoin => batch.add_operators("hash join", HashJoin::MIN_PAGES, |resources| {
+            let join = HashJoin::new(resources)?;
+            Ok(move |ports: Ports, output: &mut Part| hash_join(join, builds_left, ports, output))
+        }),
+        _ => batch.add_operators("merge join", SortMergeJoin::MIN_PAGES, |resources| {
+            let join = SortMergeJoin::new(resources)?;
+            Ok(move |ports: Ports, output: &mut Part| merge_join(join, ports, output))
+        }),
+    }?;
+    batch.graph.connect(&left, &joins, "left input")?;
+    batch.graph.connect(&right, &joins, "right input")?;
+    batch.admit(kind, description, goal, &header)
+}
+
+fn hash_join(mut join: HashJoin, builds_left: bool, mut ports: Ports, output: &mut Part) -> Result<()> {
+    let (left, right) = (ports.next_input(), ports.next_input());
+    let (build, probe) = if builds_left { (left, right) } else { (right, left) };
+    let mut emit = |_: &[u8], built: &[u8], probed: &[u8]| {
+        let (left, right) = if builds_left { (built, probed) } else { (probed, built) };
+        output.push([left, b",", right]).map_err(JobError::from)
+    };
+    build.for_each(|key, row| join.push(key, row).map_err(JobError::from))?;
+    let mut join = join.into_probe()?;
+    probe.for_each(|key, row| join.push(key, row, &mut emit))?;
+    join.finish(emit)
+}
+
+fn merge_join(mut join: SortMergeJoin, mut ports: Ports, output: &mut Part) -> Result<()> {
+    ports.next_input().for_each(|key, row| join.push_left(key, row).map_err(JobError::from))?;
+    ports.next_input().for_each(|key, row| join.push_right(key, row).map_err(JobError::from))?;
+    join.finish(|_, left, right| Ok(output.push([left, b",", right])?))
+}
+
+/// A sort or join that is being put together.
+struct Batch<'a> {
+    context: &'a Context,
+    graph: Graph<TableWriter>,
+    parallelism: usize,
+    /// The most pages for each subtask, so that in a shared slot the quickest does not starve the others.
+    fair_pages: usize,
+}
+
+impl<'a> Batch<'a> {
+    fn new(
+        context: &'a Context,
+        parallelism: Option<u32>,
+        slot: Option<&str>,
+        size: Option<MemorySize>,
+    ) -> Result<Self> {
+        let task_manager = &context.task_manager;
+        let parallelism = within("parallelism", parallelism.unwrap_or(1), 1, MAX_PARALLELISM)? as usize;
+        let placement = Placement::of(slot, size, || {
+            let unassigned = task_manager.snapshot().managed.unassigned_bytes;
+            task_manager.config().default_slot_bytes().min(unassigned / parallelism as u64)
+        })?;
+        let fair_pages = match placement {
+            Placement::Shared(id) if parallelism > 1 => {
+                let available = task_manager.slot(id)?.memory().available_bytes();
+                available as usize / task_manager.config().segment_size / parallelism
+            }
+            _ => usize::MAX,
+        };
+        Ok(Self { context, graph: Graph::new(context, &placement, parallelism)?, parallelism, fair_pages })
+    }
+
+    fn add_source(
+        &mut self,
+        role: &str,
+        input: Keyed,
+        partitioner: impl FnOnce(&Keyed) -> Result<Partitioner> + Copy + Send + 'static,
+    ) -> Result<Vec<TaskId>> {
+        self.graph.add(role, 1, |_, _| {
+            let input = input.clone();
+            Ok(Box::new(move |task, mut ports, _| {
+                let (partitioner, mut output) = (partitioner(&input)?, ports.next_output());
+                input.scan(|key, row, position| {
+                    task.count_record();
+                    Ok(output.emit(partitioner.select(key, position), key, row)?)
+                })?;
+                output.finish();
+                Ok(())
+            }))
+        })
+    }
+
+    fn add_operators<W: FnOnce(Ports, &mut Part) -> Result<()> + Send + 'static>(
+        &mut self,
+        role: &str,
+        min_pages: usize,
+        prepare: impl Fn(Resources) -> Result<W>,
+    ) -> Result<Vec<TaskId>> {
+        // Never below the minimum, so that a refusal comes from the slot, with its figures and holders.
+        let max_pages = self.fair_pages.max(min_pages);
+        self.graph.add(role, self.parallelism, |index, setup| -> Result<Body<TableWriter>> {
+            let work = prepare(setup.resources(&self.context.temp, max_pages)?)?;
+            Ok(Box::new(move |_, ports, output| {
+                let mut part = output.part(index);
+                work(ports, &mut part)?;
+                Ok(part.flush()?)
+            }))
+        })
+    }
+
+    fn admit(self, kind: JobKind, description: String, goal: Goal, header: &[u8]) -> Result<Admitted> {
+        let (output, graph) = (TableWriter::new(&self.context.temp, header)?, self.graph);
+        let tasks = graph.tasks.clone();
+        let run = Box::new(move || graph.run(&output).map(|()| Some(output.finish())));
+        Ok(Admitted { kind, description, goal, tasks, run })
+    }
+}

@@ -1,0 +1,116 @@
+//! Whether a column holds numbers. That is learnt as the rows arrive, so a job knows before it starts.
+
+use std::fmt;
+
+use super::number::Number;
+use crate::jobs::Delimiter;
+
+/// How much of a value a message quotes.
+const EXCERPT_BYTES: usize = 60;
+
+/// What a column's values are, leaving the empty ones aside.
+pub(super) enum Content {
+    /// Numbers with this decimal mark.
+    Numbers(u8),
+    /// Digits and marks that could be read in more than one way.
+    Unclear(Cell),
+    Text(Cell),
+}
+
+/// A value that shows why its column is not one of numbers.
+#[derive(Clone)]
+pub(super) struct Cell {
+    excerpt: String,
+    row: u64,
+    line: u64,
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} in row {} (line {})", self.excerpt, self.row, self.line)
+    }
+}
+
+pub(super) fn excerpt(value: &[u8]) -> String {
+    let more = if value.len() > EXCERPT_BYTES { "…" } else { "" };
+    format!("{}{more}", String::from_utf8_lossy(&value[..value.len().min(EXCERPT_BYTES)]))
+}
+
+/// What a column's values have shown so far.
+#[derive(Clone, Default)]
+pub(super) struct Evidence {
+    point: Reading,
+    comma: Reading,
+    text: Option<Cell>,
+}
+
+/// The case for one decimal mark.
+#[derive(Clone, Default)]
+struct Reading {
+    proven: bool,
+    refuted_by: Option<Cell>,
+}
+
+impl Evidence {
+    /// Whether further values can change nothing.
+    pub fn is_settled(&self) -> bool {
+        self.text.is_some()
+    }
+
+    #[inline]
+    pub fn observe(&mut self, value: &[u8], row: u64, line: u64) {
+        if self.is_settled() || value.iter().all(u8::is_ascii_digit) {
+            return;
+        }
+        let value = value.trim_ascii();
+        let cell = || Cell { excerpt: excerpt(value), row, line };
+        let mut is_number = value.is_empty();
+        for (reading, mark) in [(&mut self.point, b'.'), (&mut self.comma, b',')] {
+            if value.is_empty() || is_number && reading.refuted_by.is_some() {
+                continue;
+            }
+            match Number::parse(value, mark) {
+                Some(number) => {
+                    (is_number, reading.proven) = (true, reading.proven || number.proves_its_mark())
+                }
+                None => drop(reading.refuted_by.get_or_insert_with(cell)),
+            }
+        }
+        if !is_number && !has_grouped_digits(value) {
+            self.text = Some(cell());
+        }
+    }
+}
+
+/// Settles all columns together, since one that proves a decimal comma speaks for the file.
+pub(super) fn conclude(
+    columns: Vec<Evidence>,
+    delimiter: Delimiter,
+    decimal_comma: Option<bool>,
+) -> Vec<Content> {
+    let proves_comma = |column: &Evidence| column.comma.proven && column.comma.refuted_by.is_none();
+    let comma = decimal_comma.unwrap_or(delimiter != Delimiter::Comma && columns.iter().any(proves_comma));
+    let content = |column: Evidence| {
+        let only_points = decimal_comma.is_none() && column.point.proven && column.point.refuted_by.is_none();
+        let (reading, mark) = if comma && !only_points { (column.comma, b',') } else { (column.point, b'.') };
+        match (column.text, reading.refuted_by) {
+            (Some(cell), _) => Content::Text(cell),
+            (None, Some(cell)) => Content::Unclear(cell),
+            (None, None) => Content::Numbers(mark),
+        }
+    };
+    columns.into_iter().map(content).collect()
+}
+
+/// Such as `1,234.5`, `1.234,5` or `1 234,5`, and unlike a date, an address or a list.
+fn has_grouped_digits(value: &[u8]) -> bool {
+    let Ok(text) = str::from_utf8(value) else { return false };
+    let groups: Vec<_> =
+        text.trim_start_matches(['-', '+']).split([',', '.', ' ', '\u{a0}', '\u{202f}']).collect();
+    let is_digits = |group: &&str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
+    let [first, middle @ .., _] = &groups[..] else { return false };
+    text.contains([',', '\u{a0}', '\u{202f}'])
+        && groups.iter().all(is_digits)
+        && first.len() <= 3
+        && middle.iter().all(|group| group.len() == 3)
+}

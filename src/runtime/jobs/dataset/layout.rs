@@ -1,0 +1,114 @@
+//! Finds the delimiter and the header from the start of a file.
+
+use std::cmp::Reverse;
+
+use strum::VariantArray;
+
+use super::{number::Number, splitter::Splitter};
+use crate::jobs::{Delimiter, JobError, UploadOptions, error::Result, table};
+
+/// How many rows are looked at.
+const SAMPLE_ROWS: usize = 100;
+
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub delimiter: Delimiter,
+    /// The header is the first row from this line on that is not empty.
+    pub header_line: u64,
+}
+
+/// What matters about one row of the sample.
+struct Shape {
+    line: u64,
+    fields: usize,
+    /// How many fields there are up to the last that is not empty.
+    filled: usize,
+    has_number: bool,
+    is_comment: bool,
+}
+
+/// One way to read the file. Of two, the greater is the likelier.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    is_table: bool,
+    rows_agree: bool,
+    header_line: Reverse<u64>,
+    width: usize,
+}
+
+/// `start` is the whole file if `is_whole`, and otherwise ends anywhere.
+pub(super) fn detect(start: &[u8], is_whole: bool, options: &UploadOptions) -> Result<Layout> {
+    let delimiters = options.delimiter.as_ref().map_or(Delimiter::VARIANTS, std::slice::from_ref);
+    let fit = |&delimiter: &Delimiter| {
+        Some((fit(&sample(start, is_whole, delimiter), options.header_line)?, delimiter))
+    };
+    let mut fits: Vec<_> = delimiters.iter().filter_map(fit).collect();
+    fits.sort_by(|(a, _), (b, _)| b.cmp(a));
+    match &fits[..] {
+        [(best, one), (next, other), ..] if best == next && best.is_table && best.rows_agree => {
+            let [one, other] = [one, other].map(|delimiter| format!("{delimiter:?}").to_lowercase());
+            Err(JobError::invalid(format!(
+                "The file has {} columns whether a {one} or a {other} separates them. \
+                 Say which, with ?delimiter={one} or ?delimiter={other}.",
+                best.width
+            )))
+        }
+        [(best, delimiter), ..] => Ok(Layout { delimiter: *delimiter, header_line: best.header_line.0 }),
+        [] => Ok(Layout { delimiter: delimiters[0], header_line: options.header_line.unwrap_or(1) }),
+    }
+}
+
+fn sample(start: &[u8], is_whole: bool, delimiter: Delimiter) -> Vec<Shape> {
+    let (mut splitter, mut shapes) = (Splitter::new(delimiter), Vec::new());
+    let mut take = |row: super::splitter::Row| {
+        let values = || table::fields(row.text).map(table::unquote);
+        let is_number =
+            |value: &[u8]| b".,".iter().any(|&mark| Number::parse(value.trim_ascii(), mark).is_some());
+        if !row.is_empty(usize::MAX) {
+            shapes.push(Shape {
+                line: row.line,
+                fields: row.fields,
+                filled: values().zip(1..).filter(|(value, _)| !value.is_empty()).last().map_or(0, |(_, n)| n),
+                has_number: values().any(|value| is_number(&value)),
+                is_comment: row.text.starts_with(b"#"),
+            });
+        }
+        if shapes.len() < SAMPLE_ROWS { Ok(()) } else { Err(JobError::Cancelled) }
+    };
+    // A fault ends the sample. It is reported when the file is read in earnest, if this delimiter is chosen.
+    if splitter.feed(start, &mut take).is_ok() && is_whole {
+        splitter.finish(&mut take).ok();
+    }
+    shapes
+}
+
+fn fit(rows: &[Shape], header_line: Option<u64>) -> Option<Fit> {
+    let at = match header_line {
+        Some(line) => rows.iter().position(|row| row.line >= line)?,
+        None => below_title(rows).unwrap_or(0),
+    };
+    let (header, body) = rows[at..].split_first()?;
+    Some(Fit {
+        is_table: header.fields > 1,
+        rows_agree: body.iter().all(|row| row.fields == header.fields),
+        header_line: Reverse(header.line),
+        width: header.fields,
+    })
+}
+
+/// The header's place, if what stands above it is surely no part of the table.
+fn below_title(rows: &[Shape]) -> Option<usize> {
+    let mut widths: Vec<_> = rows.iter().rev().take(rows.len().div_ceil(2)).map(|row| row.filled).collect();
+    widths.sort_unstable();
+    let width = *widths.get(widths.len() / 2)?;
+    let at = rows.iter().position(|row| {
+        row.filled >= width.max(2) && !(row.is_comment && row.fields != rows[rows.len() - 1].fields)
+    })?;
+    let (above, header, body) = (&rows[..at], &rows[at], &rows[at + 1..]);
+    let follows_gap = header.line > above.last()?.line + 1;
+    let is_title = follows_gap || above.iter().all(|row| row.filled <= 1 || row.is_comment);
+    // With numbers in it, it may be a first row of data below a header that is too short.
+    let is_header = !header.has_number || follows_gap && above.iter().all(|row| row.filled <= 1);
+    let agreeing = body.iter().filter(|row| row.fields == header.fields).count();
+    (is_title && is_header && agreeing * 10 >= body.len().max(1) * 9).then_some(at)
+}

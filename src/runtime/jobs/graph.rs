@@ -1,0 +1,265 @@
+//! A job's slots, tasks and edges: first granted, all or nothing, and then run.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Instant,
+};
+
+use super::{
+    JobError,
+    error::Result,
+    job::{Control, Task},
+};
+use crate::{
+    MemorySize, Name, SlotRequest, TaskEnvironment, TaskManager,
+    network::exchange::{Edge, Endpoint, InputGate, ResultPartition},
+    operator::{Resources, TempSpace},
+};
+
+/// The most subtasks of one kind in a job.
+pub(super) const MAX_PARALLELISM: u32 = 128;
+
+/// Where a job's tasks run.
+pub(super) enum Placement<'a> {
+    /// All in a slot that exists.
+    Shared(&'a str),
+    /// The n-th subtask of each kind in the job's n-th slot, of this size.
+    Own(u64),
+}
+
+impl<'a> Placement<'a> {
+    pub fn of(
+        slot: Option<&'a str>,
+        size: Option<MemorySize>,
+        default_size: impl FnOnce() -> u64,
+    ) -> Result<Self> {
+        match (slot, size) {
+            (Some(_), Some(_)) => Err(JobError::invalid("Give either slot or managed_memory, not both.")),
+            (Some(slot), None) => Ok(Self::Shared(slot)),
+            (None, size) => Ok(Self::Own(size.map_or_else(default_size, |size| size.0))),
+        }
+    }
+}
+
+/// A task's ends of its edges, in the order in which those were connected.
+#[derive(Default)]
+pub(super) struct Ports {
+    outputs: Vec<ResultPartition>,
+    inputs: Vec<InputGate>,
+}
+
+impl Ports {
+    pub fn next_output(&mut self) -> ResultPartition {
+        self.outputs.remove(0)
+    }
+
+    pub fn next_input(&mut self) -> InputGate {
+        self.inputs.remove(0)
+    }
+}
+
+/// What a task does, given its counters, its ports and what all tasks of the job share.
+pub(super) type Body<S> = Box<dyn FnOnce(&Task, Ports, &S) -> Result<()> + Send>;
+
+/// A task's number in its graph.
+pub(super) type TaskId = usize;
+
+/// Dropping it gives everything back. The fields are in the order in which that must happen.
+pub(super) struct Graph<S> {
+    bodies: Vec<Body<S>>,
+    edges: Vec<(Edge, Vec<TaskId>, Vec<TaskId>)>,
+    environments: Vec<TaskEnvironment>,
+    slots: Vec<JobSlot>,
+    pub tasks: Vec<Arc<Task>>,
+    job: Name,
+    control: Arc<Control>,
+    task_manager: TaskManager,
+}
+
+struct JobSlot {
+    id: Name,
+    /// Set if the slot is the job's to free.
+    owner: Option<TaskManager>,
+    /// If someone else has freed it, its id may be another slot's by now.
+    freed: Arc<AtomicBool>,
+}
+
+impl Drop for JobSlot {
+    fn drop(&mut self) {
+        if let Some(task_manager) = self.owner.as_ref().filter(|_| !self.freed.load(Relaxed)) {
+            task_manager.free_slot(&self.id).ok();
+        }
+    }
+}
+
+impl<S: Sync> Graph<S> {
+    /// A graph with room for `parallelism` subtasks of each kind.
+    pub fn new(context: &super::Context, placement: &Placement, parallelism: usize) -> Result<Self> {
+        let task_manager = context.task_manager.clone();
+        let slot = |_| {
+            let (slot, owner) = match *placement {
+                Placement::Shared(id) => (task_manager.slot(id)?, None),
+                Placement::Own(bytes) => {
+                    let request = SlotRequest {
+                        job: Some(&context.id),
+                        managed_memory: Some(bytes),
+                        ..Default::default()
+                    };
+                    (task_manager.allocate_slot(request)?, Some(task_manager.clone()))
+                }
+            };
+            Ok(JobSlot { id: slot.id().clone(), owner, freed: Arc::default() })
+        };
+        let slots = (0..parallelism).map(slot).collect::<Result<_>>()?;
+        let (bodies, edges, environments, tasks) = Default::default();
+        let (job, control) = (context.id.clone(), context.control.clone());
+        Ok(Self { bodies, edges, environments, slots, tasks, job, control, task_manager })
+    }
+
+    /// Adds `count` subtasks. `prepare` takes what the n-th needs from its slot, and gives its body.
+    pub fn add(
+        &mut self,
+        role: &str,
+        count: usize,
+        mut prepare: impl FnMut(usize, Setup) -> Result<Body<S>>,
+    ) -> Result<Vec<TaskId>> {
+        let first = self.tasks.len();
+        for (index, slot) in self.slots[..count].iter().enumerate() {
+            let name = match count {
+                1 => format!("{} {role}", self.job),
+                _ => format!("{} {role} {}/{count}", self.job, index + 1),
+            };
+            let (control, id, freed) = (self.control.clone(), slot.id.clone(), slot.freed.clone());
+            let environment = self.task_manager.add_task(&slot.id, &name, move || {
+                freed.store(true, Relaxed);
+                control.abort(JobError::SlotFreed(id));
+            })?;
+            let task = Arc::new(Task::new(environment.name().clone(), slot.id.clone()));
+            self.bodies.push(prepare(
+                index,
+                Setup { task: &task, environment: &environment, control: &self.control },
+            )?);
+            self.environments.push(environment);
+            self.tasks.push(task);
+        }
+        Ok((first..self.tasks.len()).collect())
+    }
+
+    /// Books an edge. The consumers' pools are named after `input`.
+    pub fn connect(&mut self, producers: &[TaskId], consumers: &[TaskId], input: &str) -> Result<()> {
+        let producer = |&id: &TaskId| {
+            let Task { name, slot, blocked, is_source, .. } = &*self.tasks[id];
+            is_source.store(true, Relaxed);
+            Endpoint { name: format!("{name} output"), slot: slot.clone(), waits: blocked.clone() }
+        };
+        let consumer = |&id: &TaskId| {
+            let Task { name, slot, idle, .. } = &*self.tasks[id];
+            Endpoint { name: format!("{name} {input}"), slot: slot.clone(), waits: idle.clone() }
+        };
+        let (from, to) = (producers.iter().map(producer).collect(), consumers.iter().map(consumer).collect());
+        self.edges.push((
+            Edge::book(self.task_manager.network(), from, to)?,
+            producers.into(),
+            consumers.into(),
+        ));
+        Ok(())
+    }
+
+    /// Runs each task on a thread of its own, and returns when all have exited and everything is back.
+    pub fn run(mut self, shared: &S) -> Result<()> {
+        let mut ports: Vec<_> = self.tasks.iter().map(|_| Ports::default()).collect();
+        for (edge, producers, consumers) in self.edges.drain(..) {
+            let (partitions, gates) =
+                edge.open(&self.control.stop, self.task_manager.config().buffer_timeout)?;
+            producers.iter().zip(partitions).for_each(|(&id, partition)| ports[id].outputs.push(partition));
+            consumers.iter().zip(gates).for_each(|(&id, gate)| ports[id].inputs.push(gate));
+        }
+        let control = &*self.control;
+        control.deployed.get_or_init(Instant::now);
+        thread::scope(|scope| {
+            for ((task, body), ports) in self.tasks.iter().zip(self.bodies.drain(..)).zip(ports) {
+                let work = move || control.guard(&task.name, || body(task, ports, shared));
+                if let Err(cause) =
+                    thread::Builder::new().name(task.name.to_string()).spawn_scoped(scope, work)
+                {
+                    control.abort(JobError::NoThread(cause));
+                }
+            }
+        });
+        Ok(control.stop.check()?)
+    }
+}
+
+/// A task that has its place in a slot, and has yet to start.
+pub(super) struct Setup<'a> {
+    task: &'a Task,
+    environment: &'a TaskEnvironment,
+    control: &'a Control,
+}
+
+impl Setup<'_> {
+    /// What the task's operator runs with.
+    pub fn resources(&self, temp: &TempSpace, max_pages: usize) -> Result<Resources> {
+        Ok(Resources {
+            owner: self.environment.memory().owner(&self.task.name)?,
+            temp: temp.clone(),
+            max_pages,
+            progress: self.task.operator.get_or_init(Default::default).clone(),
+            cancel: self.control.stop.flag.clone().into(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Config,
+        jobs::{
+            Context, JobKind, JobState,
+            job::{Admitted, Goal, Job},
+        },
+        operator::ExternalSort,
+    };
+
+    #[test]
+    fn a_panicking_task_fails_its_job_and_frees_its_blocked_producer() {
+        let task_manager = TaskManager::new(Config { network_memory: 1 << 20, ..Config::default() }).unwrap();
+        let (id, temp, control) = (Name::own("job-1"), TempSpace::default(), Arc::default());
+        let context = Context { id, task_manager: task_manager.clone(), temp, control };
+        let mut graph = Graph::<()>::new(&context, &Placement::Own(1 << 20), 2).unwrap();
+        let endless: fn(&Task, Ports, &()) -> Result<()> = |_, mut ports, ()| {
+            let mut output = ports.next_output();
+            (0..).try_for_each(|n| Ok(output.emit(n % 2, b"key", b"value")?))
+        };
+        let source = graph.add("source", 1, |_, _| Ok(Box::new(endless))).unwrap();
+        let sinks = graph.add("sort", 2, |index, setup| {
+            let mut sort = ExternalSort::new(setup.resources(&context.temp, usize::MAX)?)?;
+            Ok(Box::new(move |_, mut ports, ()| {
+                ports.next_input().for_each(|key, value| {
+                    assert_eq!(index, 0, "a bug");
+                    Ok(sort.push(key, value)?)
+                })
+            }))
+        });
+        graph.connect(&source, &sinks.unwrap(), "input").unwrap();
+
+        let (tasks, goal) = (graph.tasks.clone(), Goal::Time(Default::default()));
+        let run = Box::new(move || graph.run(&()).map(|()| None));
+        let admitted = Admitted { kind: JobKind::Sort, description: String::new(), goal, tasks, run };
+        let job = Job::start(context.id, admitted, context.control, task_manager.clone()).unwrap();
+        job.wait();
+
+        let ended = job.snapshot();
+        assert_eq!((ended.state, ended.error_code), (JobState::Failed, Some("task_panicked")));
+        let error = ended.error.unwrap();
+        assert!(error.starts_with("Task \"job-1 sort 2/2\" panicked") && error.contains("a bug"), "{error}");
+        let left = task_manager.snapshot();
+        assert!(left.slots.is_empty() && left.network.pools.is_empty());
+        assert_eq!((left.managed.free_pages, left.totals.leaks), (left.managed.total_pages, 0));
+    }
+}

@@ -1,0 +1,198 @@
+//! CSV in a temporary file, as datasets and outputs are kept.
+//!
+//! Whatever came in, it has commas, `\n` after each row, and quotes only around the fields that need them. So
+//! a row is never parsed twice: jobs move its bytes, and a download is a plain copy.
+
+use std::{borrow::Cow, iter, ops::Range, sync::Arc};
+
+use memchr::{memchr, memchr2};
+
+use crate::{
+    operator::{TempError, TempFile, TempSpace},
+    sync::{Mutex, lock},
+};
+
+/// How much is written or read at a time. More falls out of the cache.
+pub(super) const BLOCK_BYTES: usize = 256 << 10;
+
+/// Blocks of whole rows. The header is the first block.
+#[derive(Clone)]
+pub(super) struct Table {
+    file: Arc<TempFile>,
+    pub blocks: Arc<[Range<u64>]>,
+}
+
+impl Table {
+    pub fn bytes(&self) -> u64 {
+        self.file.len()
+    }
+
+    pub fn read(&self, block: &Range<u64>, buffer: &mut Vec<u8>) -> Result<(), TempError> {
+        buffer.resize((block.end - block.start) as usize, 0);
+        self.file.read_exact_at(buffer, block.start)
+    }
+}
+
+/// A table that several tasks write, each a part of its own. It takes one file however many they are.
+pub(super) struct TableWriter(Mutex<Written>);
+
+struct Written {
+    file: TempFile,
+    /// Each with the number of its part.
+    blocks: Vec<(usize, Range<u64>)>,
+}
+
+impl TableWriter {
+    pub fn new(temp: &TempSpace, header: &[u8]) -> Result<Self, TempError> {
+        let writer = Self(Mutex::new(Written { file: temp.create()?, blocks: Vec::new() }));
+        writer.append(0, &[header, b"\n"].concat())?;
+        Ok(writer)
+    }
+
+    pub fn part(&self, number: usize) -> Part<'_> {
+        Part { table: self, number, block: Vec::new() }
+    }
+
+    /// The parts in the order of their numbers.
+    pub fn finish(self) -> Table {
+        let Written { file, mut blocks } = self.0.into_inner().unwrap_or_else(|poison| poison.into_inner());
+        blocks.sort_by_key(|&(part, _)| part);
+        Table { file: Arc::new(file), blocks: blocks.into_iter().map(|(_, block)| block).collect() }
+    }
+
+    fn append(&self, part: usize, block: &[u8]) -> Result<(), TempError> {
+        let written = &mut *lock(&self.0);
+        let start = written.file.len();
+        written.file.append(block)?;
+        written.blocks.push((part, start..written.file.len()));
+        Ok(())
+    }
+}
+
+/// Consecutive rows of a table. They count only after [`flush`](Self::flush).
+pub(super) struct Part<'a> {
+    table: &'a TableWriter,
+    number: usize,
+    block: Vec<u8>,
+}
+
+impl Part<'_> {
+    /// Adds a row, which is `pieces` end to end.
+    #[inline]
+    pub fn push<const N: usize>(&mut self, pieces: [&[u8]; N]) -> Result<(), TempError> {
+        if self.block.len() + pieces.iter().map(|piece| piece.len()).sum::<usize>() >= BLOCK_BYTES {
+            self.flush()?;
+        }
+        pieces.iter().for_each(|piece| self.block.extend_from_slice(piece));
+        self.block.push(b'\n');
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<(), TempError> {
+        if !self.block.is_empty() {
+            self.table.append(self.number, &self.block)?;
+            self.block.clear();
+        }
+        Ok(())
+    }
+}
+
+/// A CSV file with a header, in pieces. It stays readable after its job or dataset has been removed.
+pub struct Download {
+    table: Table,
+    next_block: usize,
+    _turn: super::Turn,
+}
+
+impl Download {
+    pub(super) fn new(table: Table, turn: super::Turn) -> Self {
+        Self { table, next_block: 0, _turn: turn }
+    }
+
+    /// The size of the whole file.
+    pub fn bytes(&self) -> u64 {
+        self.table.bytes()
+    }
+}
+
+impl Iterator for Download {
+    type Item = Result<Vec<u8>, TempError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (block, mut piece) = (self.table.blocks.get(self.next_block)?, Vec::new());
+        self.next_block += 1;
+        Some(self.table.read(block, &mut piece).map(|()| piece))
+    }
+}
+
+/// Replaces `row` by one of `fields`, and says how many they were.
+pub(super) fn encode<'a>(fields: impl Iterator<Item = &'a [u8]>, row: &mut Vec<u8>) -> usize {
+    row.clear();
+    let mut count = 0;
+    for field in fields {
+        // Not `any`, whose early exit keeps the loop from being vectorised.
+        if field.iter().fold(false, |special, byte| special | matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
+            for piece in field.split(|&byte| byte == b'"') {
+                row.push(b'"');
+                row.extend_from_slice(piece);
+                row.push(b'"');
+            }
+        } else {
+            row.extend_from_slice(field);
+        }
+        row.push(b',');
+        count += 1;
+    }
+    row.pop();
+    if row.is_empty() {
+        // An empty line would be no row at all.
+        row.extend_from_slice(b"\"\"");
+    }
+    count
+}
+
+/// The rows of a block, without their line ends.
+#[inline]
+pub(super) fn rows(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        let (row, rest) = block.split_at(find_unquoted(b'\n', block)?);
+        block = &rest[1..];
+        Some(row)
+    })
+}
+
+/// The fields of a row, still in their quotes.
+#[inline]
+pub(super) fn fields(row: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = Some(row);
+    iter::from_fn(move || {
+        let row = rest?;
+        let end = find_unquoted(b',', row).unwrap_or(row.len());
+        rest = row.get(end + 1..);
+        Some(&row[..end])
+    })
+}
+
+/// What one of [`fields`] stands for.
+#[inline]
+pub(super) fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
+    match field {
+        [b'"', inner @ .., b'"'] if inner.contains(&b'"') => {
+            inner.split_inclusive(|&byte| byte == b'"').step_by(2).flatten().copied().collect()
+        }
+        [b'"', inner @ .., b'"'] => inner.into(),
+        _ => field.into(),
+    }
+}
+
+#[inline]
+fn find_unquoted(wanted: u8, bytes: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr2(wanted, b'"', &bytes[at..])?;
+        if bytes[at] == wanted {
+            return Some(at);
+        }
+        at += memchr(b'"', &bytes[at + 1..])? + 2;
+    }
+}
