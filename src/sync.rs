@@ -1,6 +1,7 @@
 //! Locks and atomics, which become loom's in model tests.
 
 use std::{
+    ops::Deref,
     pin::pin,
     sync::{Arc, PoisonError},
     task::{Context, Poll, Wake, Waker},
@@ -12,6 +13,19 @@ use std::{
 pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
 #[cfg(not(segmentry_loom))]
 pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+
+/// Keeps a value that one core writes away from values that another reads.
+#[repr(align(128))]
+pub(crate) struct OwnCacheLine<T>(pub T);
+
+impl<T> Deref for OwnCacheLine<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
 
 /// Locks despite poison: handles return memory while a panic unwinds, and must not panic again.
 #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Batch, Mapping, mapping::Token};
+use super::{Batch, Home, Mapping, Segment, mapping::Token};
 
 /// The holder of a segment that nobody holds.
 pub(crate) const FREE: u32 = u32::MAX;
@@ -11,7 +11,7 @@ pub(crate) const FREE: u32 = u32::MAX;
 pub(crate) struct FreeList {
     mapping: Arc<Mapping>,
     stack: Vec<u32>,
-    /// By segment. A token exists exactly where this is not [`FREE`].
+    /// By segment. A token or `Segment` exists exactly where this is not [`FREE`].
     holders: Vec<u32>,
     /// The stack's least height since the last call of `newly_idle`: all below has lain untouched.
     low_water: usize,
@@ -69,6 +69,21 @@ impl FreeList {
             token.index
         }));
         batch.tokens.truncate(keep);
+    }
+
+    /// Gives a segment to `home`, if one is free.
+    pub fn take_one<T>(&mut self, holder: u32, home: &Arc<Home<T>>) -> Option<Segment<T>> {
+        assert!(Arc::ptr_eq(&self.mapping, home.mapping()) && holder != FREE);
+        let index = self.stack.pop()?;
+        self.holders[index as usize] = holder;
+        self.low_water = self.low_water.min(self.stack.len());
+        Some(Segment { home: home.clone(), index })
+    }
+
+    pub fn put_one<T>(&mut self, segment: Segment<T>) {
+        assert!(Arc::ptr_eq(&self.mapping, segment.home.mapping()));
+        self.holders[segment.index as usize] = FREE;
+        self.stack.push(segment.index);
     }
 
     /// The segments that nobody took since the last call, unless all of them were reported then.

@@ -11,21 +11,19 @@
 
 mod batch;
 mod free_list;
+mod home;
 mod machine;
 mod mapping;
-mod return_stack;
-mod segment;
 mod view;
 
 pub(crate) use batch::Batch;
 pub(crate) use free_list::{FREE, FreeList};
+pub(crate) use home::{Home, Keeper, Lent, Links, Segment};
 pub use machine::StartError;
 #[cfg(feature = "server")]
 pub(crate) use machine::resident_bytes;
 pub(crate) use machine::{Purpose, ensure_room};
 pub(crate) use mapping::Mapping;
-pub(crate) use return_stack::{Homing, Linked, ReturnStack};
-pub(crate) use segment::Segment;
 pub use view::{OutOfBounds, SegmentMut, SegmentRef};
 
 /// Asks the processor to start loading the cache line at `address`, which need not be valid.

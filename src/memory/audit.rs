@@ -6,8 +6,7 @@ use crate::audit::Audit;
 impl ManagedMemory {
     pub fn audit(&self, audit: &mut Audit) {
         let books = self.books();
-        let free = books.free_list.free().iter().map(|&index| index as usize);
-        let mut pages = audit.count_holders("page", books.free_list.holders(), free);
+        let mut pages = audit.count_holders("page", books.free_list.holders(), books.free_list.free());
         for (key, owner) in &books.owners {
             let counted = pages.remove(&(key as u32)).unwrap_or(0);
             audit.expect(format_args!("pages of owner {:?}", owner.name), owner.pages, counted);

@@ -6,8 +6,8 @@ use crate::Audit;
 impl NetworkBufferPool {
     pub(crate) fn audit(&self, audit: &mut Audit) {
         self.0.with(|ledger| {
-            let free = ledger.free.iter().map(|node| node.segment.index());
-            let mut held = audit.count_holders("network segment", &ledger.holders, free);
+            let holders = ledger.free_list.holders();
+            let mut held = audit.count_holders("network segment", holders, ledger.free_list.free());
             let (mut booked, mut quotas) = (0, 0);
             for (key, account) in &ledger.accounts {
                 let (name, key) = (&account.name, key as u32);
@@ -16,7 +16,7 @@ impl NetworkBufferPool {
 
                 let shelf = account.stock.shelf();
                 let idle = shelf.idle.len() as u64;
-                let own = shelf.idle.iter().filter(|node| ledger.holders[node.segment.index()] == key);
+                let own = shelf.idle.iter().filter(|segment| holders[segment.index() as usize] == key);
                 audit.expect(format_args!("idle segments of {name:?}"), idle, own.count() as u64);
                 if account.destroyed || account.held > account.size {
                     audit.expect(format_args!("idle segments of {name:?} beyond its size"), 0, idle);
@@ -28,7 +28,7 @@ impl NetworkBufferPool {
             }
             audit.expect(format_args!("segments of pools that are gone"), 0, held.values().sum());
             audit.expect(format_args!("booked segments"), ledger.booked.into(), booked);
-            let excess = quotas.saturating_sub(ledger.holders.len() as u64);
+            let excess = quotas.saturating_sub(ledger.total().into());
             audit.expect(format_args!("quotas beyond the total"), 0, excess);
         });
     }

@@ -5,7 +5,7 @@ use std::{mem, sync::Arc, task::Waker, time::Duration};
 use super::{ExclusiveBuffers, ExclusiveRequest, LocalPool, PoolConfig, ledger::Ledger};
 use crate::{
     Code, MemorySize, Name, Refusal, StartError,
-    arena::{Mapping, Purpose, ensure_room},
+    arena::{FreeList, Links, Mapping, Purpose, ensure_room},
     journal::Journal,
     sync::{Mutex, block_on, lock},
 };
@@ -33,6 +33,7 @@ pub struct NetworkBufferPool(pub(super) Arc<Network>);
 
 pub(super) struct Network {
     ledger: Mutex<Ledger>,
+    pub links: Arc<Links>,
     pub segment_size: usize,
     pub journal: Arc<Journal>,
 }
@@ -84,8 +85,10 @@ impl NetworkBufferPool {
              {segment_size}).",
             MemorySize(u64::from(segments) * segment_size as u64).human()
         );
-        let ledger = Mutex::new(Ledger::new(mapping));
-        Ok(Self(Arc::new(Network { ledger, segment_size, journal })))
+        let free_list = FreeList::new(mapping);
+        let links = Links::new(free_list.mapping().clone());
+        let ledger = Mutex::new(Ledger::new(free_list));
+        Ok(Self(Arc::new(Network { ledger, links, segment_size, journal })))
     }
 
     /// The size of a buffer in bytes.

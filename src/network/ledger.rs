@@ -13,17 +13,13 @@ use super::{
     PoolConfig,
     global::Network,
     shares::Shares,
-    stock::{Loan, Node, Stock},
+    stock::{Segment, Stock},
 };
-use crate::{
-    Name,
-    arena::{FREE, Linked, Mapping, Segment},
-};
+use crate::{Name, arena::FreeList};
 
 pub(super) struct Ledger {
-    pub free: Vec<Node>,
-    /// By segment, the key of the account that holds it.
-    pub holders: Vec<u32>,
+    /// It marks each held segment with the key of its account.
+    pub free_list: FreeList,
     /// What accounts require. Only a sum: a booked segment can be in another pool's hands.
     pub booked: u32,
     pub accounts: Slab<Account>,
@@ -79,12 +75,9 @@ impl Account {
 }
 
 impl Ledger {
-    pub fn new(mapping: Mapping) -> Self {
-        let loan = |segment| Linked::new(Loan { segment, stock: None, subpartition: None });
-        let free: Vec<_> = Segment::all_of(mapping).rev().map(loan).collect();
+    pub fn new(free_list: FreeList) -> Self {
         Self {
-            holders: vec![FREE; free.len()],
-            free,
+            free_list,
             booked: 0,
             accounts: Slab::new(),
             ids: HashSet::default(),
@@ -96,8 +89,12 @@ impl Ledger {
         }
     }
 
+    pub fn total(&self) -> u32 {
+        self.free_list.mapping().segment_count()
+    }
+
     pub fn unbooked(&self) -> u32 {
-        self.holders.len() as u32 - self.booked
+        self.total() - self.booked
     }
 
     pub fn serial(&mut self) -> u64 {
@@ -114,7 +111,7 @@ impl Ledger {
         exclusive: bool,
     ) -> Arc<Stock> {
         let key = self.accounts.vacant_key();
-        let stock = Stock::new(network.clone(), key, config.max_buffers_per_channel);
+        let stock = Stock::open(network, key, config.max_buffers_per_channel);
         let serial = self.serial();
         self.booked += config.required;
         self.accounts.insert(Account {
@@ -149,53 +146,55 @@ impl Ledger {
     }
 
     /// Takes an idle segment, or else an overdraft one.
-    pub fn lend(&mut self, key: usize, subpartition: Option<u32>) -> Option<Node> {
+    pub fn lend(&mut self, key: usize, subpartition: Option<u32>) -> Option<Segment> {
         let account = &mut self.accounts[key];
         let mut shelf = account.stock.shelf();
         if shelf.idle.is_empty()
             && account.may_overdraw()
-            && let Some(node) = self.free.pop()
+            && let Some(segment) = self.free_list.take_one(key as u32, &account.stock)
         {
-            shelf.idle.push(assign(node, &account.stock, &mut self.holders));
+            shelf.idle.push(segment);
             account.held += 1;
         }
-        let node = shelf.lend(subpartition);
+        let segment = shelf.lend(subpartition);
         drop(shelf);
         self.enforce_size(key);
-        node
+        segment
     }
 
     /// Takes a buffer that could not simply go back on its shelf.
-    pub fn recycle(&mut self, node: Node) {
-        let key = node.stock().key;
+    pub fn recycle(&mut self, segment: Segment) {
+        let key = segment.home().key;
         let account = &self.accounts[key];
         if account.held > account.size || account.destroyed {
-            account.stock.shelf().count_in(&node);
-            self.give_back(key, [node]);
+            account.stock.shelf().count_in(&segment);
+            self.give_back(key, [segment]);
             self.refresh(key);
             self.retire(key);
         } else {
-            account.stock.shelf().restock(node);
+            account.stock.shelf().restock(segment);
             self.refresh(key);
         }
     }
 
     /// Returns up to `count` idle exclusive segments, and their booking. Says how many that was.
     pub fn release_exclusive(&mut self, key: usize, count: usize) -> usize {
-        let nodes = self.take_idle(key, count);
-        let released = nodes.len();
+        let segments = self.take_idle(key, count);
+        let released = segments.len();
         self.resize_exclusive(key, self.accounts[key].size - released as u32);
-        self.give_back(key, nodes);
+        self.give_back(key, segments);
         self.redistribute();
         released
     }
 
     /// Moves the idle segments of one exclusive account to another, with their booking.
     pub fn move_exclusive(&mut self, from: usize, to: usize) {
-        let nodes = self.take_idle(from, usize::MAX);
-        let count = nodes.len() as u32;
+        let segments = self.take_idle(from, usize::MAX);
+        let count = segments.len() as u32;
         let stock = &self.accounts[to].stock;
-        stock.shelf().idle.extend(nodes.into_iter().map(|node| assign(node, stock, &mut self.holders)));
+        // By way of the free list, and off it again before anybody is offered them.
+        segments.into_iter().for_each(|segment| self.free_list.put_one(segment));
+        stock.shelf().idle.extend((0..count).filter_map(|_| self.free_list.take_one(to as u32, stock)));
         self.accounts[from].held -= count;
         self.accounts[to].held += count;
         self.resize_exclusive(from, self.accounts[from].size - count);
@@ -243,9 +242,9 @@ impl Ledger {
         let mut shelf = account.stock.shelf();
         let room = if account.destroyed { 0 } else { account.size.saturating_sub(account.held) };
         let wanted = if account.exclusive { room } else { room.min(shelf.idle.is_empty().into()) } as usize;
-        let taken = self.free.drain(self.free.len().saturating_sub(wanted)..);
-        let count = taken.len();
-        shelf.idle.extend(taken.map(|node| assign(node, &account.stock, &mut self.holders)));
+        let before = shelf.idle.len();
+        shelf.idle.extend((0..wanted).map_while(|_| self.free_list.take_one(key as u32, &account.stock)));
+        let count = shelf.idle.len() - before;
         account.held += count as u32;
         if count < wanted && !mem::replace(&mut account.queued, true) {
             if account.exclusive { &mut self.filling } else { &mut self.waiting }.push(key);
@@ -265,17 +264,17 @@ impl Ledger {
     }
 
     /// Moves segments that `key` held to the global pool, and offers them to all who wait.
-    fn give_back(&mut self, key: usize, nodes: impl IntoIterator<Item = Node, IntoIter: ExactSizeIterator>) {
-        let nodes = nodes.into_iter();
-        if nodes.len() == 0 {
+    fn give_back(
+        &mut self,
+        key: usize,
+        segments: impl IntoIterator<Item = Segment, IntoIter: ExactSizeIterator>,
+    ) {
+        let segments = segments.into_iter();
+        if segments.len() == 0 {
             return;
         }
-        self.accounts[key].held -= nodes.len() as u32;
-        for mut node in nodes {
-            self.holders[node.segment.index()] = FREE;
-            node.stock = None;
-            self.free.push(node);
-        }
+        self.accounts[key].held -= segments.len() as u32;
+        segments.for_each(|segment| self.free_list.put_one(segment));
         // In Flink the two kinds race. Exclusive requests go first here: they have a timeout to meet.
         let (filling, waiting) = (mem::take(&mut self.filling), mem::take(&mut self.waiting));
         for key in filling.into_iter().chain(waiting.into_iter().rev()) {
@@ -285,13 +284,13 @@ impl Ledger {
     }
 
     fn give_back_one(&mut self, key: usize) -> bool {
-        let node = self.accounts[key].stock.shelf().idle.pop();
-        let found = node.is_some();
-        self.give_back(key, node);
+        let segment = self.accounts[key].stock.shelf().idle.pop();
+        let found = segment.is_some();
+        self.give_back(key, segment);
         found
     }
 
-    fn take_idle(&mut self, key: usize, count: usize) -> Vec<Node> {
+    fn take_idle(&mut self, key: usize, count: usize) -> Vec<Segment> {
         let mut shelf = self.accounts[key].stock.shelf();
         let keep = shelf.idle.len().saturating_sub(count);
         shelf.idle.split_off(keep)
@@ -354,10 +353,4 @@ impl Ledger {
             }
         }
     }
-}
-
-fn assign(mut node: Node, stock: &Arc<Stock>, holders: &mut [u32]) -> Node {
-    holders[node.segment.index()] = stock.key as u32;
-    node.stock = Some(stock.clone());
-    node
 }

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Buffer, PoolUsage, stock::Stock, waiter};
+use super::{
+    Buffer, PoolUsage,
+    stock::{Segment, Stock},
+    waiter,
+};
 use crate::{Code, Name, Refusal, journal::Wait, sync::block_on};
 
 /// The bounds of a local pool, in segments.
@@ -81,10 +85,11 @@ impl LocalPool {
     #[inline]
     pub fn try_request(&self, subpartition: Option<u32>) -> Result<Option<Buffer>, Refusal> {
         self.check_subpartition(subpartition)?;
-        match self.stock.try_lend(subpartition) {
-            Some(node) => Ok(node.map(Buffer::of)),
-            None => self.request_from_ledger(subpartition),
-        }
+        let segment = match self.stock.try_lend(subpartition) {
+            Some(segment) => segment,
+            None => self.request_from_ledger(subpartition)?,
+        };
+        Ok(segment.map(Buffer::of))
     }
 
     /// An empty buffer, as soon as there is one. Dropping the future loses nothing.
@@ -143,9 +148,9 @@ impl LocalPool {
     }
 
     #[cold]
-    fn request_from_ledger(&self, subpartition: Option<u32>) -> Result<Option<Buffer>, Refusal> {
+    fn request_from_ledger(&self, subpartition: Option<u32>) -> Result<Option<Segment>, Refusal> {
         self.stock.network.decide(|ledger| match ledger.accounts[self.stock.key].destroyed {
-            false => Ok(ledger.lend(self.stock.key, subpartition).map(Buffer::of)),
+            false => Ok(ledger.lend(self.stock.key, subpartition)),
             true => Err(self.refuse_destroyed()),
         })
     }

@@ -7,7 +7,7 @@ use crate::{Budget, Code, Name, Refusal, Shortage, Unit};
 
 impl Ledger {
     pub fn refuse_booking(&self, asker: &Name, required: u32, segment_size: usize) -> Refusal {
-        let (unbooked, total) = (self.unbooked(), self.holders.len());
+        let (unbooked, total) = (self.unbooked(), self.total());
         let shortage = Shortage {
             needed_bytes: Some((u64::from(self.booked) + u64::from(required)) * segment_size as u64),
             ..Shortage::new(Budget::Network, asker, Unit::Segments, required.into(), unbooked.into())

@@ -10,69 +10,64 @@ use foldhash::HashMap;
 
 use super::global::Network;
 use crate::{
-    arena::{Homing, Linked, ReturnStack, Segment},
-    sync::{Mutex, MutexGuard, lock},
+    arena::{self, Home, Keeper},
+    sync::{Mutex, MutexGuard, OwnCacheLine, lock},
 };
 
-/// A segment, and the pool that it has been given to.
-pub(super) struct Loan {
-    pub segment: Segment,
-    /// `None` in the global pool. It travels with the segment, so a trip touches no reference count.
-    pub stock: Option<Arc<Stock>>,
-    pub subpartition: Option<u32>,
-}
+pub(super) type Stock = Home<Store>;
+pub(super) type Segment = arena::Segment<Store>;
 
-pub(super) type Node = Linked<Loan>;
-
-impl Loan {
-    #[inline]
-    pub fn stock(&self) -> &Arc<Stock> {
-        self.stock.as_ref().expect("only a pool lends segments")
-    }
-}
-
-impl Homing for Loan {
-    #[inline]
-    fn home(&self) -> &ReturnStack<Self> {
-        &self.stock().returned
-    }
-}
-
-pub(super) struct Stock {
+pub(super) struct Store {
     pub network: Arc<Network>,
     /// Of the pool's account in the ledger.
     pub key: usize,
     /// Locked after the ledger, never before it.
-    shelf: Mutex<Shelf>,
-    returned: ReturnStack<Loan>,
+    shelf: OwnCacheLine<Mutex<Shelf>>,
 }
 
 #[derive(Default)]
 pub(super) struct Shelf {
-    pub idle: Vec<Node>,
+    pub idle: Vec<Segment>,
     /// A request must go to the ledger if it finds fewer idle segments than this: 2 if the pool would
     /// replace its last one, 1 if it may overdraw or is destroyed, and otherwise 0.
     pub ask_ledger_below: usize,
     pub granted_total: u64,
     pub dry_total: u64,
-    out_by_subpartition: HashMap<u32, u32>,
-    max_per_subpartition: u32,
-    /// How many subpartitions have their maximum out.
+    subpartitions: Subpartitions,
+}
+
+/// The buffers that are out for a subpartition.
+#[derive(Default)]
+struct Subpartitions {
+    by_segment: HashMap<u32, u32>,
+    counts: HashMap<u32, u32>,
+    limit: u32,
+    /// How many counts have reached the limit.
     saturated: u32,
 }
 
+impl Keeper for Store {
+    #[cold]
+    fn receive(segment: Segment) {
+        // The segment may be all that keeps the network alive, and it lets go of it under the lock.
+        let network = segment.home().network.clone();
+        network.with(|ledger| ledger.recycle(segment));
+    }
+}
+
 impl Stock {
-    pub fn new(network: Arc<Network>, key: usize, max_per_subpartition: u32) -> Arc<Self> {
-        let shelf = Mutex::new(Shelf { max_per_subpartition, ..Shelf::default() });
-        Arc::new(Self { network, key, shelf, returned: ReturnStack::new() })
+    pub(super) fn open(network: &Arc<Network>, key: usize, max_per_subpartition: u32) -> Arc<Self> {
+        let subpartitions = Subpartitions { limit: max_per_subpartition, ..Subpartitions::default() };
+        let shelf = OwnCacheLine(Mutex::new(Shelf { subpartitions, ..Shelf::default() }));
+        Self::new(Store { network: network.clone(), key, shelf }, network.links.clone())
     }
 
     /// Lends a segment or finds the pool dry, unless that takes a decision.
     #[inline]
-    pub fn try_lend(&self, subpartition: Option<u32>) -> Option<Option<Node>> {
+    pub(super) fn try_lend(self: &Arc<Self>, subpartition: Option<u32>) -> Option<Option<Segment>> {
         let mut shelf = lock(&self.shelf);
         if shelf.idle.len() < 2 {
-            self.returned.drain(|node| shelf.restock(node));
+            self.drain(|segment| shelf.restock(segment));
             if shelf.idle.len() < shelf.ask_ledger_below {
                 return None;
             }
@@ -81,61 +76,68 @@ impl Stock {
     }
 
     /// The shelf, with all that has been recycled so far.
-    pub fn shelf(&self) -> MutexGuard<'_, Shelf> {
+    pub(super) fn shelf(self: &Arc<Self>) -> MutexGuard<'_, Shelf> {
         let mut shelf = lock(&self.shelf);
-        self.returned.drain(|node| shelf.restock(node));
+        self.drain(|segment| shelf.restock(segment));
         shelf
     }
 
     /// Says whether recycles go to the ledger from now on. One that slipped in before is on the shelf.
-    pub fn divert_recycles(&self, shelf: &mut Shelf, divert: bool) {
-        self.returned.drain_and_set(divert, |node| shelf.restock(node));
+    pub(super) fn divert_recycles(self: &Arc<Self>, shelf: &mut Shelf, divert: bool) {
+        self.drain_and_set(divert, |segment| shelf.restock(segment));
     }
 }
 
 impl Shelf {
     /// Flink's `is_available`. Flink stores it, but between operations it always equals this.
     pub fn is_ready(&self) -> bool {
-        !self.idle.is_empty() && self.saturated == 0
+        !self.idle.is_empty() && self.subpartitions.saturated == 0
     }
 
     #[inline]
-    pub fn lend(&mut self, subpartition: Option<u32>) -> Option<Node> {
-        let Some(mut node) = self.idle.pop() else {
+    pub fn lend(&mut self, subpartition: Option<u32>) -> Option<Segment> {
+        let Some(segment) = self.idle.pop() else {
             self.dry_total += 1;
             return None;
         };
-        node.segment.clear();
-        node.subpartition = subpartition;
         self.granted_total += 1;
         if let Some(subpartition) = subpartition {
-            self.count_out(subpartition);
+            self.subpartitions.add(segment.index(), subpartition);
         }
-        Some(node)
+        Some(segment)
     }
 
     #[inline]
-    pub fn restock(&mut self, node: Node) {
-        self.count_in(&node);
-        self.idle.push(node);
+    pub fn restock(&mut self, segment: Segment) {
+        self.count_in(&segment);
+        self.idle.push(segment);
     }
 
     #[inline]
-    pub fn count_in(&mut self, node: &Node) {
-        if let Some(subpartition) = node.subpartition
-            && let Entry::Occupied(mut out) = self.out_by_subpartition.entry(subpartition)
+    pub fn count_in(&mut self, segment: &Segment) {
+        if !self.subpartitions.by_segment.is_empty() {
+            self.subpartitions.remove(segment.index());
+        }
+    }
+}
+
+impl Subpartitions {
+    fn add(&mut self, segment: u32, subpartition: u32) {
+        self.by_segment.insert(segment, subpartition);
+        let count = self.counts.entry(subpartition).or_default();
+        *count += 1;
+        self.saturated += u32::from(*count == self.limit);
+    }
+
+    fn remove(&mut self, segment: u32) {
+        if let Some(subpartition) = self.by_segment.remove(&segment)
+            && let Entry::Occupied(mut count) = self.counts.entry(subpartition)
         {
-            self.saturated -= u32::from(*out.get() == self.max_per_subpartition);
-            *out.get_mut() -= 1;
-            if *out.get() == 0 {
-                out.remove();
+            self.saturated -= u32::from(*count.get() == self.limit);
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
             }
         }
-    }
-
-    fn count_out(&mut self, subpartition: u32) {
-        let out = self.out_by_subpartition.entry(subpartition).or_default();
-        *out += 1;
-        self.saturated += u32::from(*out == self.max_per_subpartition);
     }
 }

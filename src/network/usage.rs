@@ -108,8 +108,8 @@ impl NetworkBufferPool {
                 owner.awaited += if set.destroyed { 0 } else { set.size - set.held };
             }
             NetworkUsage {
-                total_segments: ledger.holders.len() as u32,
-                available_segments: ledger.free.len() as u32,
+                total_segments: ledger.total(),
+                available_segments: ledger.free_list.free().len() as u32,
                 required_segments: ledger.booked,
                 pools: pools.into_iter().map(Account::usage).collect(),
                 exclusive: exclusive.into_values().collect(),

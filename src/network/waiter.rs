@@ -1,12 +1,12 @@
 //! Waiting for a pool without holding a thread.
 
-use std::{future::poll_fn, task::Poll, time::Instant};
+use std::{future::poll_fn, sync::Arc, task::Poll, time::Instant};
 
 use super::{ledger::Account, stock::Stock};
 use crate::journal::Wait;
 
 /// Waits until `is_done`, or until the pool is destroyed.
-pub(super) async fn until(stock: &Stock, wait: Wait, is_done: impl Fn(&Account) -> bool) {
+pub(super) async fn until(stock: &Arc<Stock>, wait: Wait, is_done: impl Fn(&Account) -> bool) {
     let mut waiter = None;
     poll_fn(|context| {
         stock.network.with(|ledger| {
@@ -35,10 +35,10 @@ struct Waiter<'a> {
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let Stock { network, key, .. } = self.stock;
+        let (network, key) = (&self.stock.network, self.stock.key);
         network.with(|ledger| {
-            if ledger.accounts[*key].waiters.remove(&self.serial).is_some() {
-                ledger.refresh(*key);
+            if ledger.accounts[key].waiters.remove(&self.serial).is_some() {
+                ledger.refresh(key);
             }
         });
         network.journal.waited(self.wait, self.since.elapsed());
