@@ -1,4 +1,4 @@
-//! The one value that the REST state, the metrics and the live stream are all made from.
+//! The one value that the REST state and the metrics are made from.
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -9,7 +9,6 @@ use crate::{
     arena::resident_bytes,
     jobs::{DatasetSnapshot, JobSnapshot},
     journal::now_ms,
-    memory::Detail,
 };
 
 /// Everything that the server holds.
@@ -31,15 +30,11 @@ pub struct Overview {
 
 impl Overview {
     pub fn now(app: &App) -> Self {
-        Self::in_detail(app, Detail::Counts)
-    }
-
-    pub fn in_detail(app: &App, detail: Detail) -> Self {
         // Jobs first, so that one which shows as ended never shows its memory as held.
         let jobs = app.jobs.list();
         Self {
             time_ms: now_ms(),
-            memory: app.task_manager.look(detail),
+            memory: app.task_manager.snapshot(),
             default_slot_bytes: app.task_manager.config().default_slot_bytes(),
             resident_bytes: resident_bytes(),
             jobs,

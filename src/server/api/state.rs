@@ -51,11 +51,12 @@ async fn audit(State(app): State<App>) -> Json<Audit> {
     Json(app.blocking(|app| app.task_manager.audit()).await)
 }
 
-/// Cancel all jobs, remove all datasets, and release everything.
+/// Stop any scenario, cancel all jobs, remove all datasets, and release everything.
 #[utoipa::path(post, path = "/reset", tag = "state",
     responses((status = 200, description = "The state afterwards", body = Overview), ApiError))]
 async fn reset(State(app): State<App>) -> Json<Overview> {
     let reset = |app: &App| {
+        app.live.scenarios.stop();
         app.jobs.reset();
         app.task_manager.reset();
         Overview::now(app)

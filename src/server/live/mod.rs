@@ -1,16 +1,50 @@
-//! The sampler, its history, and the stream that viewers read.
+//! What the live page is drawn from: one sampler, its history, and the stream that viewers read.
 
-use utoipa_axum::router::OpenApiRouter;
+mod frame;
+mod history;
+mod page_map;
+mod point;
+mod routes;
+mod sampler;
+mod scenarios;
+mod timeline;
+mod witness;
 
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use tokio::sync::{Semaphore, watch};
+
+pub use self::routes::routes;
+use self::{history::History, scenarios::Scenarios};
 use super::App;
+use crate::sync::Mutex;
 
-#[derive(Default)]
-pub struct Live {}
+/// The most streams that may be open at once.
+const MAX_VIEWERS: usize = 1000;
 
-impl Live {
-    pub fn start(_app: &App) {}
+pub struct Live {
+    /// The newest frame as a server-sent event. A slow viewer skips ahead to it.
+    newest: watch::Sender<Bytes>,
+    history: Mutex<History>,
+    seats: Arc<Semaphore>,
+    pub scenarios: Scenarios,
 }
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::default()
+impl Default for Live {
+    fn default() -> Self {
+        Self {
+            newest: watch::Sender::default(),
+            history: Mutex::default(),
+            seats: Arc::new(Semaphore::new(MAX_VIEWERS)),
+            scenarios: Scenarios::default(),
+        }
+    }
+}
+
+impl Live {
+    /// Takes the first sample, and the others on a thread that ends with the app.
+    pub fn start(app: &App) {
+        sampler::start(app);
+    }
 }

@@ -1,0 +1,165 @@
+//! The stream, history and scenarios by HTTP.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    Json,
+    body::{Body, Bytes},
+    extract::{Path, Query, State},
+    http::header,
+    response::{IntoResponse, Response},
+};
+use futures_util::{StreamExt, stream::unfold};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    MAX_VIEWERS,
+    frame::Frame,
+    point::Point,
+    scenarios::{SCENARIOS, Scenario, ScenarioStatus},
+    timeline::WINDOW_MS,
+};
+use crate::{
+    Refusal,
+    journal::now_ms,
+    server::{
+        App,
+        error::{ApiError, ApiResult},
+    },
+    sync::lock,
+};
+
+/// After this much silence a comment is sent, or proxies would close the stream.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::default()
+        .routes(routes!(stream))
+        .routes(routes!(history))
+        .routes(routes!(rewind))
+        .routes(routes!(list_scenarios, stop_scenario))
+        .routes(routes!(start_scenario))
+}
+
+/// Follow the state as server-sent events: one frame at once, then about 12 a second while anything changes.
+///
+/// The reply never ends, so try it with `curl -N`. A viewer that falls behind skips to the newest frame.
+#[utoipa::path(get, path = "/stream", tag = "live", responses(
+    (status = 200, description = "Each event's data is a frame", body = Frame, content_type = "text/event-stream"),
+    ApiError))]
+async fn stream(State(app): State<App>) -> ApiResult<Response> {
+    let seat =
+        app.live.seats.clone().try_acquire_owned().map_err(|_| Refusal::limit("viewers", MAX_VIEWERS))?;
+    let mut frames = app.live.newest.subscribe();
+    frames.mark_changed();
+    // Not axum's `Sse`, which would copy each frame for each viewer.
+    let events = unfold((frames, seat), async |(mut frames, seat)| {
+        let event = match timeout(KEEP_ALIVE, frames.changed()).await {
+            Ok(Ok(())) => frames.borrow_and_update().clone(),
+            Ok(Err(_sampler_gone)) => return None,
+            Err(_silence) => Bytes::from_static(b":\n\n"),
+        };
+        Some((Ok::<_, Infallible>(event), (frames, seat)))
+    });
+    let body = Body::from_stream(events.take_until(app.shutdown.clone().cancelled_owned()));
+    // The second header keeps nginx from holding frames back.
+    Ok(([("content-type", "text/event-stream"), ("x-accel-buffering", "no")], body).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct After {
+    /// Only points later than this, in milliseconds since the Unix epoch.
+    after_ms: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Chart {
+    /// The server's clock.
+    now_ms: u64,
+    /// How far back history reaches.
+    window_ms: u64,
+    /// Oldest first. Each holds until the next.
+    points: Vec<Point>,
+}
+
+/// Show usage over the last ten minutes.
+#[utoipa::path(get, path = "/history", tag = "live", params(After),
+    responses((status = 200, description = "The points", body = Chart), ApiError))]
+async fn history(State(app): State<App>, Query(after): Query<After>) -> Response {
+    let chart = move |app: &App| {
+        let points = lock(&app.live.history).points_after(after.after_ms.unwrap_or(0));
+        Json(Chart { now_ms: now_ms(), window_ms: WINDOW_MS, points }).into_response()
+    };
+    app.blocking(chart).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct TimePath {
+    /// Milliseconds since the Unix epoch.
+    time_ms: u64,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct OfEvent {
+    /// The id of a refusal or leak. If its own frame was kept, that is given, with `event_id` set.
+    event: Option<u64>,
+}
+
+/// Show the frame that held at a past time, or the oldest one if history does not reach that far.
+#[utoipa::path(get, path = "/history/{time_ms}", tag = "live", params(TimePath, OfEvent),
+    responses((status = 200, description = "The frame", body = Frame), ApiError))]
+async fn rewind(
+    State(app): State<App>,
+    Path(path): Path<TimePath>,
+    Query(of): Query<OfEvent>,
+) -> ApiResult<Response> {
+    let frame = lock(&app.live.history).frame(path.time_ms, of.event);
+    let frame = frame
+        .ok_or_else(|| ApiError::not_found("no_history", "The state is too large to keep history of."))?;
+    let json = app.blocking(move |_| frame.unpack()).await;
+    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+}
+
+/// List the scenarios: short runs of real work that each show one thing.
+#[utoipa::path(get, path = "/scenarios", tag = "live",
+    responses((status = 200, description = "The scenarios", body = Vec<Scenario>), ApiError))]
+async fn list_scenarios() -> Json<&'static [Scenario]> {
+    Json(SCENARIOS)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct ScenarioPath {
+    /// As `/scenarios` lists it.
+    #[param(example = "spill")]
+    name: String,
+}
+
+/// Start a scenario, in place of one that runs. It gives back all that it took when it ends.
+#[utoipa::path(post, path = "/scenarios/{name}", tag = "live", params(ScenarioPath),
+    responses((status = 200, description = "It has begun", body = ScenarioStatus), ApiError))]
+async fn start_scenario(
+    State(app): State<App>,
+    Path(path): Path<ScenarioPath>,
+) -> ApiResult<Json<ScenarioStatus>> {
+    app.blocking(move |app| app.live.scenarios.start(app, &path.name)).await.map(Json)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Stopped {
+    /// False if none was running.
+    stopped: bool,
+}
+
+/// Stop the running scenario, and wait until it has cleaned up.
+#[utoipa::path(delete, path = "/scenarios", tag = "live",
+    responses((status = 200, description = "None runs now", body = Stopped), ApiError))]
+async fn stop_scenario(State(app): State<App>) -> Json<Stopped> {
+    Json(Stopped { stopped: app.blocking(|app| app.live.scenarios.stop()).await })
+}

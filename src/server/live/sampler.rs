@@ -1,0 +1,120 @@
+//! Turns changes into frames: each is encoded once, for all viewers and for history.
+
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{
+    frame::{Context, Sighting},
+    history::Packed,
+    witness::Witness,
+};
+use crate::{
+    Name,
+    arena::resident_bytes,
+    jobs::{JobSnapshot, JobState},
+    memory::Detail,
+    runtime::Pulse,
+    server::App,
+    sync::lock,
+};
+
+const PERIOD: Duration = Duration::from_millis(80);
+
+/// However large the state, the sampler rests this many times as long as it works.
+const REST_FACTOR: u32 = 2;
+
+/// How often it reads what is dear to read and gives no sign of changing: resident memory, and the lists.
+const SLOW_PERIOD: Duration = Duration::from_secs(1);
+
+/// Resident memory never stands quite still, and an idle server should send nothing.
+const RESIDENT_STEP_BYTES: u64 = 1 << 20;
+
+struct Sampler {
+    witness: Arc<Witness>,
+    /// This and the next two are as of the newest frame.
+    pulse: Option<Pulse>,
+    context: Context,
+    lists: Lists,
+    next_slow_look: Instant,
+}
+
+#[derive(Default, PartialEq)]
+struct Lists {
+    jobs: Vec<(Name, JobState)>,
+    datasets: Vec<Name>,
+}
+
+pub fn start(app: &App) {
+    let mut sampler = Sampler {
+        witness: Witness::start(app.task_manager.clone(), app.jobs.clone()),
+        pulse: None,
+        context: Context::default(),
+        lists: Lists::default(),
+        next_slow_look: Instant::now(),
+    };
+    sampler.tick(app);
+    let app = app.downgrade();
+    let run = move || {
+        while let Some(app) = app.upgrade() {
+            let started = Instant::now();
+            sampler.tick(&app);
+            drop(app);
+            let work = started.elapsed();
+            thread::sleep(PERIOD.saturating_sub(work).max(work * REST_FACTOR));
+        }
+    };
+    thread::Builder::new().name("segmentry-sampler".into()).spawn(run).expect("the OS starts a thread");
+}
+
+impl Sampler {
+    fn tick(&mut self, app: &App) {
+        for (event_id, sighting) in self.witness.collect() {
+            let frame = Packed::new(&sighting.into_frame(Some(event_id), self.context.clone()).to_json());
+            lock(&app.live.history).add_moment(event_id, frame);
+        }
+        if let Some(jobs) = self.notice_change(app) {
+            self.context.sequence += 1;
+            let sighting = Sighting::take(&app.task_manager, jobs, Detail::Sample);
+            let frame = sighting.into_frame(None, self.context.clone());
+            let json = frame.to_json();
+            // History first, so that a viewer can rewind to any frame that it has seen.
+            let packed = Packed::new(&json);
+            lock(&app.live.history).add_sample(frame.time_ms, frame.point, packed);
+            app.live.newest.send_replace([b"data: ", &json[..], b"\n\n"].concat().into());
+        }
+    }
+
+    /// The jobs, if there is anything new to send. A tick that finds nothing costs a few locks.
+    fn notice_change(&mut self, app: &App) -> Option<Vec<JobSnapshot>> {
+        let pulse = Some(app.task_manager.pulse());
+        let mut context = Context {
+            temp_bytes: app.jobs.temp().used_bytes(),
+            scenario: app.live.scenarios.status(),
+            ..self.context
+        };
+        let is_running = self.lists.jobs.iter().any(|&(_, state)| state == JobState::Running);
+        let is_active = is_running || pulse != self.pulse || context != self.context;
+        if Instant::now() >= self.next_slow_look {
+            self.next_slow_look = Instant::now() + SLOW_PERIOD;
+            let resident = resident_bytes();
+            if resident.abs_diff(context.resident_bytes) >= RESIDENT_STEP_BYTES {
+                context.resident_bytes = resident;
+            }
+        } else if !is_active {
+            return None;
+        }
+
+        let jobs = app.jobs.list();
+        let lists = Lists {
+            jobs: jobs.iter().map(|job| (job.id.clone(), job.state)).collect(),
+            datasets: app.jobs.datasets().into_iter().map(|dataset| dataset.id).collect(),
+        };
+        context.lists_version += u64::from(lists != self.lists);
+        let has_changed = is_active || context != self.context;
+        (self.pulse, self.context, self.lists) = (pulse, context, lists);
+        has_changed.then_some(jobs)
+    }
+}
