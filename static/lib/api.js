@@ -16,6 +16,17 @@ export class ApiError extends Error {
 export const apiUrl = (path) => new URL(`api/v1/${path}`, document.baseURI).href;
 
 /**
+ * A path of these segments, each of which may be any name.
+ * @param {...string} segments
+ * @throws {Error} For `.` and `..`, which a browser would resolve, and so name something else.
+ */
+export function pathOf(...segments) {
+  const dots = segments.find((segment) => /^\.\.?$/.test(segment));
+  if (dots) throw new Error(`A browser cannot send the name "${dots}". Use curl --path-as-is.`);
+  return segments.map(encodeURIComponent).join("/");
+}
+
+/**
  * Sends a request. A `Blob` goes as it is, and any other body as JSON.
  * @param {string} method
  * @param {string} path

@@ -15,7 +15,7 @@ import { entry, hideTooltip, showTooltip } from "./tooltip.js";
  * @property {number[]} [peaks] Told in the tooltip where they are above the value.
  */
 
-/** @typedef {{label: string, colour: string, values: number[], dash?: number[], fill?: string}} Line Not stacked. */
+/** @typedef {{label: string, values: number[], colour?: string, dash?: number[], fill?: string}} Line Not stacked. */
 /** @typedef {{time_ms: number, kind: string, message: string}} Mark `refusal`, `spill` or `leak`. */
 
 /**
@@ -31,11 +31,11 @@ import { entry, hideTooltip, showTooltip } from "./tooltip.js";
  * @property {string} [selected] The key of the band that stands out.
  */
 
-/** @type {Record<string, {tone: string, sign: string, corners: number[][]}>} */
+/** @type {Record<string, {tone: string, colour: string, sign: string, corners: number[][]}>} */
 export const MARKS = {
-  refusal: { tone: "bad", sign: "▼", corners: [[-5, -10], [5, -10], [0, -1]] },
-  spill: { tone: "warn", sign: "■", corners: [[-2.5, -7], [2.5, -7], [2.5, -2], [-2.5, -2]] },
-  leak: { tone: "leak", sign: "◆", corners: [[0, -11], [5, -6], [0, -1], [-5, -6]] },
+  refusal: { tone: "bad", colour: "bad", sign: "▼", corners: [[-5, -10], [5, -10], [0, -1]] },
+  spill: { tone: "warn", colour: "spill", sign: "■", corners: [[-2.5, -7], [2.5, -7], [2.5, -2], [-2.5, -2]] },
+  leak: { tone: "leak", colour: "leak", sign: "◆", corners: [[0, -11], [5, -6], [0, -1], [-5, -6]] },
 };
 
 const MARK_ROOM = 12;
@@ -78,7 +78,15 @@ export class StackedChart {
         y: { range: (_, __, most) => [0, roundUp(most ?? 0)] },
       },
       axes: [
-        { ...axis, size: 20, space: 84, incrs: TIME_STEPS, grid: { show: false }, values: (_, times) => times.map(clock) },
+        {
+          ...axis,
+          size: 20,
+          space: 84,
+          incrs: TIME_STEPS,
+          grid: { show: false },
+          // A label at the very right would be cut off.
+          values: (plot, times) => times.map((time) => (plot.valToPos(time, "x") < plot.bbox.width / uPlot.pxRatio - 20 ? clock(time) : "")),
+        },
         {
           ...axis,
           size: 54,
@@ -117,10 +125,11 @@ export class StackedChart {
     this.#layers = [...lines, ...stack.reverse()];
 
     const plot = this.#plot;
-    while (plot.series.length - 1 > this.#layers.length) plot.delSeries(plot.series.length - 1);
+    // Series that are no longer needed stay, without data: uPlot cannot delete one that has no cursor point.
     while (plot.series.length - 1 < this.#layers.length) plot.addSeries(this.#series(plot.series.length - 1));
     this.#layers.forEach(({ colour, dash }, index) => Object.assign(plot.series[index + 1], { dash, width: colour ? 1.25 : 0 }));
-    plot.setData([times, ...this.#layers.map((layer) => layer.values ?? [])]);
+    const gaps = times.map(() => null);
+    plot.setData([times, ...plot.series.slice(1).map((_, index) => this.#layers[index]?.values ?? gaps)]);
     if (this.#pointer) this.#hover(this.#pointer);
   }
 
@@ -157,7 +166,7 @@ export class StackedChart {
     };
     // Spills are routine, so the others go on top.
     for (const { time_ms, kind } of marks.toSorted((a, b) => Number(b.kind === "spill") - Number(a.kind === "spill"))) {
-      at(time_ms, token(MARKS[kind].tone), () => {
+      at(time_ms, token(MARKS[kind].colour), () => {
         pen.beginPath();
         for (const [x, y] of MARKS[kind].corners) pen.lineTo(x, y);
         pen.fill();

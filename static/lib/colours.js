@@ -1,32 +1,41 @@
 // One colour for each owner, in every view and in both themes.
 
 // Neighbours differ in lightness as well as in hue. Pure red is kept for refusals.
-const PALETTE = [
-  "#4a86e8", "#ee9234", "#27ab8b", "#d9659f", "#8f72e0", "#c9b02c",
-  "#38b6d9", "#e0705a", "#7fb548", "#b9835a", "#6673b8", "#c584d6",
-];
+const PALETTE = ["#4a86e8", "#ee9234", "#27ab8b", "#d9659f", "#c9b02c", "#8f72e0", "#7fb548", "#e0705a", "#38b6d9", "#a9794f"];
 
 /** How many keys are remembered. The oldest is forgotten first. */
 const MAX_KEYS = 100_000;
 
 /** @type {Map<string, string>} */
 const assigned = new Map();
+let turn = 0;
 
 /**
  * The colour of an owner, pool or task. Keys take the colours in turn, so those that appear together differ.
  * @param {string} key
  */
-export function colourOf(key) {
-  let colour = assigned.get(key);
-  if (colour === undefined) {
-    colour = PALETTE[turn++ % PALETTE.length];
-    assigned.set(key, colour);
-    if (assigned.size > MAX_KEYS) assigned.delete(assigned.keys().next().value ?? key);
-  }
-  return colour;
+export const colourOf = (key) => assigned.get(key) ?? assign(key, []);
+
+/**
+ * Gives the new ones among `keys` colours that none of the others has, as far as there are any.
+ * @param {string[]} keys
+ */
+export function colourApart(keys) {
+  for (const key of keys) if (!assigned.has(key)) assign(key, keys.map((other) => assigned.get(other)));
 }
 
-let turn = 0;
+/**
+ * @param {string} key
+ * @param {(string | undefined)[]} avoided
+ */
+function assign(key, avoided) {
+  const skipped = PALETTE.findIndex((_, step) => !avoided.includes(PALETTE[(turn + step) % PALETTE.length]));
+  turn += Math.max(skipped, 0);
+  const colour = PALETTE[turn++ % PALETTE.length];
+  assigned.set(key, colour);
+  if (assigned.size > MAX_KEYS) assigned.delete(assigned.keys().next().value ?? key);
+  return colour;
+}
 
 /** @type {Map<string, string>} */
 const tokens = new Map();

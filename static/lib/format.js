@@ -31,7 +31,7 @@ export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? 
  * Such as `37%`.
  * @param {number} fraction
  */
-export const percent = (fraction) => `${Math.round(fraction * 100)}%`;
+export const percent = (fraction) => (fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(fraction * 100)}%`);
 
 /**
  * Such as `250 ms`, `4.2 s` or `3 min 5 s`.

@@ -30,6 +30,7 @@ import { isHeld } from "./cells.js";
 export const HEADING = 18;
 const GAP = 10;
 const MIN_BOX_WIDTH = 170;
+const ROWS_BEFORE_LANES = 4;
 const MIN_FILLER_HEIGHT = HEADING + 10;
 
 /** The pitch at which a few held segments are shown when the rest are too small to count. */
@@ -88,7 +89,7 @@ function measure(group) {
  * @param {number} width
  */
 function flow(groups, scale, width) {
-  const lanes = Math.max(1, Math.min(Math.floor((width + GAP) / (MIN_BOX_WIDTH + GAP)), groups.length));
+  const lanes = Math.max(1, Math.min(Math.floor((width + GAP) / (MIN_BOX_WIDTH + GAP)), Math.ceil(groups.length / ROWS_BEFORE_LANES)));
   const laneWidth = (width + GAP) / lanes;
   const boxes = [];
   let [lane, top, bottom] = [0, 0, 0];

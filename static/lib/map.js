@@ -4,7 +4,8 @@ import { isHeld, penOf, tile } from "./cells.js";
 import { token } from "./colours.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { HEADING, layOut, rectangles, spansOf } from "./map-layout.js";
+import { paintHeading, paintLabel } from "./map-labels.js";
+import { layOut, rectangles, spansOf } from "./map-layout.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 /** @import { Child } from "./dom.js" */
@@ -24,9 +25,10 @@ export class SegmentMap {
   #spacer = h("div");
   #zoomOut = this.#zoomButton("Zoom out", "−", -1);
   #zoomIn = this.#zoomButton("Zoom in", "+", 1);
-  #scale = h("span", { class: "muted" });
+  /** Says how many segments a cell stands for. */
+  scale = h("span", { class: "muted map-scale" });
   /** The scale and the zoom buttons, for the caller to place. */
-  controls = h("div", { class: "map-controls" }, this.#scale, this.#zoomOut, this.#zoomIn);
+  controls = h("div", { class: "map-controls" }, this.scale, this.#zoomOut, this.#zoomIn);
 
   #container;
   #options;
@@ -94,7 +96,7 @@ export class SegmentMap {
     this.#boxes = boxes;
     this.#spacer.style.height = `${Math.max(extent - this.#height, 0)}px`;
     const scale = perCell > 1 ? `1 cell = ${count(perCell)}` : "";
-    if (this.#scale.textContent !== scale) this.#scale.textContent = scale;
+    if (this.scale.textContent !== scale) this.scale.textContent = scale;
     this.#zoomIn.ariaDisabled = String(!canZoomIn);
     this.#zoomOut.ariaDisabled = String(this.#zoom === 0);
     this.#paint();
@@ -108,9 +110,9 @@ export class SegmentMap {
     pen.reset();
     const top = this.#spacer.style.height === "0px" ? 0 : this.#container.scrollTop;
     for (const box of this.#boxes.filter(({ y, height }) => y + height > top && y < top + this.#height)) {
+      const unnamed = box.blocks.flatMap((block) => this.#paintBlock(pen, block, top));
       pen.setTransform(ratio, 0, 0, ratio, 0, -top * ratio);
-      paintHeading(pen, box, this.#boxes[0].blocks.at(-1)?.perCell);
-      for (const block of box.blocks) this.#paintBlock(pen, block, top);
+      paintHeading(pen, box, this.#boxes[0].blocks.at(-1)?.perCell, unnamed);
     }
   }
 
@@ -118,6 +120,7 @@ export class SegmentMap {
    * @param {CanvasRenderingContext2D} pen
    * @param {Block} block
    * @param {number} top
+   * @returns {Run[]} Those that had no room for their label.
    */
   #paintBlock(pen, block, top) {
     const [ratio, spans] = [devicePixelRatio, spansOf(block)];
@@ -142,7 +145,7 @@ export class SegmentMap {
 
     pen.globalAlpha = 1;
     pen.setTransform(ratio, 0, 0, ratio, block.x * ratio, (block.y - top) * ratio);
-    for (const span of inView) if (span.run.label && !isDimmed(span.run)) paintLabel(pen, block, span);
+    const unnamed = inView.filter((span) => span.run.label && !isDimmed(span.run) && !paintLabel(pen, block, span));
     // A ring finds a selected holder that is only a cell or two, or none at this scale.
     for (const { run, start, end } of spans) {
       if (run.count === 0 || this.#selected === undefined || isDimmed(run) || (end - start) * block.pitch > 14) continue;
@@ -151,6 +154,7 @@ export class SegmentMap {
       pen.lineWidth = 1.5;
       pen.strokeRect(x * block.pitch - 3, y * block.pitch - 3, Math.max(end - start, 1) * block.pitch + 5, block.pitch + 5);
     }
+    return unnamed.map((span) => span.run);
   }
 
   /**
@@ -225,60 +229,4 @@ export class SegmentMap {
     });
     return button;
   }
-}
-
-/**
- * @param {CanvasRenderingContext2D} pen
- * @param {Box} box
- * @param {number | undefined} usualPerCell
- */
-function paintHeading(pen, { group, x, y, width, blocks }, usualPerCell) {
-  const baseline = y + HEADING - 6;
-  pen.font = `600 12px ${token("sans")}`;
-  pen.fillStyle = token(group.fills ? "muted" : "text");
-  const label = shorten(pen, group.label, group.note ? width * 0.72 : width);
-  pen.fillText(label, x, baseline);
-
-  const indent = pen.measureText(label).width + 6;
-  const { perCell } = blocks[blocks.length - 1];
-  const remarks = [group.note, blocks.length > 1 && "first row enlarged", perCell !== usualPerCell && `1 cell = ${count(perCell)}`];
-  pen.font = `12px ${token("sans")}`;
-  pen.fillStyle = token(group.tone ?? "muted");
-  pen.fillText(shorten(pen, remarks.filter(Boolean).join(" · "), width - indent), x + indent, baseline);
-}
-
-/**
- * Names a run on its own cells if they have room, or else after them if nothing follows.
- * @param {CanvasRenderingContext2D} pen
- * @param {Block} block
- * @param {{run: Run, start: number, end: number}} span
- */
-function paintLabel(pen, { pitch, columns, cells }, { run, start, end }) {
-  const height = 15;
-  const parts = rectangles(start, end, columns).map((part) => part.map((length) => length * pitch));
-  if (end === cells && end < columns) parts.unshift([end * pitch, 0, (columns - end) * pitch, pitch]);
-  const place = parts.find(([, , width, room]) => width >= 90 && room >= height - 1);
-  if (!place) return;
-  const [x, y, width, room] = place;
-  pen.font = `500 11px ${token("sans")}`;
-  const text = shorten(pen, run.label ?? "", width - 16);
-  const top = y + Math.min(3, (room - height - 1) / 2);
-  pen.fillStyle = token("surface");
-  pen.beginPath();
-  pen.roundRect(x + 3, top, pen.measureText(text).width + 10, height, 3);
-  pen.fill();
-  pen.fillStyle = token("text");
-  pen.fillText(text, x + 8, top + 11.5);
-}
-
-/**
- * @param {CanvasRenderingContext2D} pen
- * @param {string} text
- * @param {number} width
- */
-function shorten(pen, text, width) {
-  const needed = pen.measureText(text).width;
-  if (needed <= width) return text;
-  const letters = [...text];
-  return `${letters.slice(0, Math.max(Math.floor((letters.length * width) / needed) - 2, 0)).join("")}…`;
 }

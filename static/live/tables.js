@@ -1,0 +1,166 @@
+// The tables of owners, pools, slots, jobs and datasets.
+
+import { api, apiUrl, messageOf, pathOf } from "../lib/api.js";
+import { byId, h, onClick, patch } from "../lib/dom.js";
+import { bytes, count, duration, percent } from "../lib/format.js";
+import { Table } from "../lib/table.js";
+import { conditionOf, usedBytes } from "./holders.js";
+import { badge, holderButton, meter } from "./widgets.js";
+
+/** @import { Child } from "../lib/dom.js" */
+/** @import { Column } from "../lib/table.js" */
+/** @import { ManagedHolder, NetworkHolder } from "./holders.js" */
+/** @import { Dataset, Job, Slot } from "./types.js" */
+/** @import { Scene, View } from "./view.js" */
+
+const TONES = { active: "ok", allocated: "warn", releasing: "warn", leaked: "leak", running: "info", finished: "ok", failed: "bad", cancelled: "" };
+
+/** @type {<Row>(label: string, value: (row: Row) => number, format?: (value: number) => string, hint?: string) => Column<Row>} */
+const figure = (label, value, format = count, hint = undefined) => ({
+  label,
+  value,
+  hint,
+  number: true,
+  cell: (row) => (value(row) === 0 ? h("span", { class: "zero" }, "–") : format(value(row))),
+});
+
+/** @type {(text: string, ...more: Child[]) => HTMLElement} */
+const name = (text, ...more) => h("div", { class: "name" }, h("span", { class: "clip", title: text }, text), more);
+
+/** @type {(label: string, subject: string, ...path: string[]) => Child} */
+const remover = (label, subject, ...path) =>
+  h("button", { type: "button", class: "quiet small changes", "aria-label": `${label} ${subject}`, "data-delete": JSON.stringify(path) }, label);
+
+/** @type {(id: string, path: string) => HTMLElement} */
+const download = (id, path) => h("a", { class: "button quiet small", href: apiUrl(path), download: `${id}.csv`, "aria-label": `Download ${id}` }, "Download");
+
+/** @type {Column<ManagedHolder>[]} */
+const OWNERS = [
+  {
+    label: "Owner",
+    value: (row) => row.name,
+    cell: (row) => h("div", { class: "name" }, holderButton(row), row.kind === "shared" && badge("shared"), row.slot.state === "leaked" && badge("leaked", "leak")),
+  },
+  { label: "Slot", value: (row) => row.slot.id, cell: (row) => h("div", { class: "clip short", title: row.slot.id }, row.slot.id) },
+  figure("Pages", (row) => row.pages),
+  figure("Holds", (row) => row.used_bytes, bytes, "Pages and reservations together"),
+  figure("Peak", (row) => row.peak_bytes, bytes),
+  figure("Spilled", (row) => row.spilled_bytes, bytes),
+];
+
+/** @type {Column<NetworkHolder>[]} */
+const POOLS = [
+  { label: "Pool", value: (row) => row.name, cell: (row) => h("div", { class: "name" }, holderButton(row)) },
+  {
+    label: "State",
+    value: (row) => conditionOf(row).word,
+    cell(row) {
+      const { word, tone } = conditionOf(row);
+      return tone ? badge(word, tone) : h("span", { class: "muted" }, word);
+    },
+  },
+  figure("In use", (row) => row.used),
+  figure("Quota", (row) => row.size, count, "The pool's size, which changes as other pools come and go"),
+  figure("Booked", (row) => row.required, count, "The least that the pool is sure to get"),
+  figure("Waiters", (row) => row.waiters),
+];
+
+/** @type {Column<Slot>[]} */
+const SLOTS = [
+  { label: "Slot", value: (row) => `${row.id} ${row.job}`, cell: (row) => [name(row.id), h("div", { class: "name muted" }, h("span", { class: "clip" }, row.job))] },
+  { label: "State", value: (row) => row.state, cell: (row) => badge(row.state, TONES[row.state]) },
+  { label: "In use", number: true, value: usedBytes, cell: (row) => [bytes(usedBytes(row)), meter(usedBytes(row), row.total_bytes)] },
+  figure("Peak", (row) => row.peak_bytes, bytes),
+  figure("Size", (row) => row.total_bytes, bytes),
+  { label: "Actions", number: true, cell: (row) => row.state !== "leaked" && remover("Free", row.id, "slots", row.id) },
+];
+
+/** @param {Job} job */
+function tally({ records_out, elapsed_ms, tasks }) {
+  const blocked = Math.max(0, ...tasks.map((task) => task.blocked_ms)) / Math.max(elapsed_ms, 1);
+  return `${count(records_out)} out in ${duration(elapsed_ms)}${blocked > 0.05 ? `, ${percent(blocked)} back pressure` : ""}`;
+}
+
+/** @type {Column<Job>[]} */
+const JOBS = [
+  {
+    label: "Job",
+    value: (row) => `${row.id} ${row.description}`,
+    cell: (row) => [name(`${row.id} · ${row.description}`), h("div", { class: row.error ? "failure" : "muted" }, row.error ?? tally(row))],
+  },
+  {
+    label: "Phase",
+    value: (row) => (row.state === "running" ? row.phase : row.state),
+    cell: (row) =>
+      row.state === "running"
+        ? h("div", { class: "progress", role: "progressbar", "aria-label": row.id, "aria-valuenow": Math.round(row.progress * 100) }, `${row.phase} ${percent(row.progress)}`, meter(row.progress, 1))
+        : badge(row.state, TONES[row.state]),
+  },
+  figure("Spilled", (row) => row.spilled_bytes, bytes),
+  {
+    label: "Actions",
+    number: true,
+    cell: (row) => [
+      row.output_bytes !== undefined && download(row.id, `jobs/${row.id}/output`),
+      // Keyed, so that a press on Cancel as the job ends does not remove its output.
+      h("span", { "data-key": row.state }, remover(row.state === "running" ? "Cancel" : "Remove", row.id, "jobs", row.id)),
+    ],
+  },
+];
+
+/** @type {Column<Dataset>[]} */
+const DATASETS = [
+  {
+    label: "Dataset",
+    value: (row) => `${row.id} ${row.name ?? ""} ${row.columns.join(" ")}`,
+    cell: (row) => [name([row.id, row.name].filter(Boolean).join(" · ")), h("div", { class: "muted" }, name(row.columns.join(", ")))],
+  },
+  { label: "Rows", number: true, value: (row) => row.rows, cell: (row) => [count(row.rows), h("div", { class: "muted" }, bytes(row.bytes))] },
+  { label: "Actions", number: true, cell: (row) => h("div", { class: "stacked" }, download(row.id, `datasets/${row.id}/content`), remover("Remove", row.id, "datasets", row.id)) },
+];
+
+/** @param {View} view */
+export function showTables(view) {
+  /**
+   * @template Row
+   * @param {string} id
+   * @param {Omit<ConstructorParameters<typeof Table<Row>>[1], "label">} options
+   * @param {(scene: Scene) => Row[]} rowsOf
+   */
+  function show(id, options, rowsOf) {
+    const [filter, outcome] = [byId(`${id}-filter`, HTMLInputElement), byId(`${id}-outcome`)];
+    const table = new Table(byId(`${id}-table`), { ...options, label: id });
+    filter.addEventListener("input", () => view.redraw());
+    outcome.classList.add("bad");
+    onClick(byId(id), "delete", async (path) => {
+      const remove = async () => api("DELETE", pathOf(...JSON.parse(path)));
+      outcome.textContent = await remove().then(() => "", messageOf);
+    });
+    view.onChange(
+      (scene) => [scene, view.selected, filter.value, view.feed.jobs],
+      (scene) => {
+        const rows = rowsOf(scene);
+        patch(byId(`${id}-count`), rows.length > 0 && count(rows.length));
+        table.draw(rows, { selected: view.selected, filter: filter.value });
+      },
+    );
+  }
+
+  show("owners", { columns: OWNERS, key: (row) => row.key, sortedBy: "Holds", empty: "Nobody holds managed memory." }, (scene) => scene.holders.managed);
+  show("pools", { columns: POOLS, key: (row) => row.key, empty: "There are no pools." }, (scene) => scene.holders.network);
+  show("slots", { columns: SLOTS, key: (row) => `${row.state === "leaked"} ${row.id}`, empty: "There are no slots." }, (scene) => scene.holders.slots.map(({ slot }) => slot));
+  show("jobs", { columns: JOBS, key: (row) => row.id, empty: "There are no jobs." }, ({ frame }) => {
+    // A frame has the jobs that run, and the list has those that have ended.
+    const listed = view.feed.jobs.filter((job) => !view.pause || job.started_ms + job.elapsed_ms <= frame.time_ms);
+    const jobs = new Map([...listed, ...frame.jobs].map((job) => [job.id, job]));
+    return [...jobs.values()].sort((a, b) => b.started_ms - a.started_ms);
+  });
+  show("datasets", { columns: DATASETS, key: (row) => row.id, empty: "There are no datasets." }, () => view.feed.datasets.toReversed());
+  const disk = byId("datasets").appendChild(h("p", { class: "footnote" }));
+  view.onDraw(({ frame }) => patch(disk, `${bytes(frame.temp_bytes)} on disk, with outputs and spills`));
+
+  for (const id of ["owners", "pools"]) {
+    onClick(byId(id), "key", (key) => getSelection()?.isCollapsed !== false && view.select(key === view.selected ? undefined : key));
+  }
+  onClick(byId("details"), "holder", (key) => view.select(key));
+}

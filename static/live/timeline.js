@@ -1,0 +1,100 @@
+// The strip of the whole history: the process's memory, the slider that rewinds, and a caption.
+
+import { MARKS, StackedChart } from "../lib/chart.js";
+import { token } from "../lib/colours.js";
+import { byId, h, onClick, patch } from "../lib/dom.js";
+import { bytes, clock, percent } from "../lib/format.js";
+import { columnsOf } from "./series.js";
+import { badge, meter, segmented } from "./widgets.js";
+
+/** @import { Frame, JournalEvent, Point } from "./types.js" */
+/** @import { View } from "./view.js" */
+
+/** The newest refusal or leak stays in the caption for this long. */
+const NEWS_MS = 60_000;
+
+/** @type {Record<string, string>} */
+const SPANS = { 20_000: "20 s", 60_000: "1 min", 600_000: "10 min" };
+
+/** @param {View} view */
+export function showTimeline(view) {
+  const [slider, pauseButton] = [byId("rewind", HTMLInputElement), byId("pause")];
+  /** @type {StackedChart<JournalEvent>} */
+  const chart = new StackedChart(byId("process-chart"), {
+    label: "Accounted and resident memory over all of history",
+    format: bytes,
+    bare: true,
+    onPick: ({ time, mark }) => view.rewind(mark?.time_ms ?? time, mark),
+  });
+  const spans = segmented("Time that the charts show", SPANS, String(view.spanMs), (ms) => view.setSpan(Number(ms)));
+  byId("spans").append(spans.element);
+
+  pauseButton.addEventListener("click", () => (view.pause ? view.resume() : view.freeze()));
+  slider.addEventListener("input", () => view.rewind(view.end() + slider.valueAsNumber));
+  slider.addEventListener("change", () => slider.valueAsNumber === 0 && view.resume());
+  // Arrows step from change to change, as a millisecond would be no step at all.
+  slider.addEventListener("keydown", (event) => {
+    const [{ points }, time] = [view.feed, view.pause?.time ?? view.end()];
+    if (event.key === "ArrowLeft") view.rewind(points.findLast((point) => point.time_ms < time)?.time_ms ?? time);
+    else if (event.key === "ArrowRight") stepTo(points.find((point) => point.time_ms > time));
+    else return;
+    event.preventDefault();
+  });
+  const stepTo = (/** @type {Point | undefined} */ point) => (point ? view.rewind(point.time_ms) : view.resume());
+  onClick(byId("caption"), "event", (id) => view.revisit(Number(id)));
+
+  view.onDraw(({ frame }) => {
+    const { feed, pause } = view;
+    const [from, to] = [view.start(), view.end()];
+    const time = pause?.time ?? to;
+    const accounted = (/** @type {Point} */ point) => point.managed.held + frame.network.total_segments * frame.segment_size;
+    const columns = columnsOf(feed.points, from, to);
+    const most = (/** @type {(point: Point) => number} */ figure) => columns.map(({ points }) => Math.max(0, ...points.map(figure)));
+    chart.draw({
+      times: columns.map((column) => column.time),
+      bands: [],
+      lines: [
+        { label: "Accounted", values: most(accounted), fill: token("faint") },
+        { label: "Resident", values: most((point) => point.resident_bytes), colour: token("accent") },
+      ],
+      marks: feed.events.filter((event) => event.kind !== "lifecycle"),
+      ...{ from, to, cursor: pause?.time },
+    });
+
+    Object.assign(slider, { min: Math.round(from - to), value: Math.round(time - to), ariaValueText: pause ? clock(time) : "Live" });
+    spans.show(String(view.spanMs));
+    pauseButton.classList.toggle("primary", Boolean(pause));
+    patch(pauseButton, pause ? "Go live" : "Pause");
+    patch(byId("shown-time"), clock(time), pause && h("span", { class: "muted" }, `.${String(time % 1000).padStart(3, "0")}`));
+    patch(
+      byId("process"),
+      h("span", { class: "key area" }, "Accounted ", h("b", {}, bytes(accounted(frame.point)))),
+      h("span", { class: "key line" }, "Resident ", h("b", {}, bytes(frame.resident_bytes))),
+    );
+    patch(byId("caption"), caption(view, frame));
+  });
+}
+
+/**
+ * The one thing most worth saying now.
+ * @param {View} view
+ * @param {Frame} frame
+ */
+function caption({ pause, feed }, frame) {
+  if (pause?.event) return eventLine(pause.event);
+  if (pause) return [badge("Paused", "warn"), h("span", {}, `The maps and tables are as of ${clock(frame.time_ms)}. Drag, or step with ← and →.`)];
+  if (frame.scenario?.running) return [badge("Scenario", "info"), h("span", {}, frame.scenario.caption)];
+  const job = frame.jobs.find((job) => job.state === "running");
+  if (job) return [badge(job.id, "info"), meter(job.progress, 1), h("span", {}, `${percent(job.progress)}, ${job.phase}: ${job.description}`)];
+  const news = feed.events.findLast((event) => event.kind === "refusal" || event.kind === "leak");
+  if (news && news.time_ms > feed.now() - NEWS_MS) {
+    return [...eventLine(news), h("button", { type: "button", class: "small", "data-event": news.id }, "Rewind to it")];
+  }
+  const marks = Object.entries(MARKS).map(([kind, { colour, sign }]) =>
+    h("span", { class: "mark" }, h("i", { "--colour": `var(--${colour})` }, sign), kind),
+  );
+  return [h("span", { class: "muted" }, "Drag back in time, or click a mark: ", marks)];
+}
+
+/** @param {JournalEvent} event */
+const eventLine = ({ kind, message }) => [badge(kind, MARKS[kind]?.tone), h("span", { title: message }, message)];
