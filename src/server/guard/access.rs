@@ -62,6 +62,10 @@ impl Access {
         Some(link)
     }
 
+    pub(in crate::server) fn needs_token(&self) -> bool {
+        self.token.is_some()
+    }
+
     pub(in crate::server) fn routes() -> Router<App> {
         Router::new().route("/sign-in", get(follow_link).post(submit_token))
     }
