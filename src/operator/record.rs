@@ -1,5 +1,7 @@
 //! How a record is laid out, in pages and in spill files alike: two lengths, the key, the value.
 
+use std::cmp::Ordering;
+
 /// The most bytes that a record's key and value may have together.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 
@@ -51,4 +53,14 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
     let (header, rest) = bytes.split_first_chunk()?;
     let Header { key_len, value_len } = Header::decode(*header);
     Some(rest.get(..key_len + value_len)?.split_at(key_len))
+}
+
+/// Most keys are a word or two, for which a call to `memcmp` costs more than the comparing.
+#[inline(always)]
+pub(super) fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
+    let words = |key: &[u8]| Some([*key.first_chunk()?, *key.last_chunk()?].map(u64::from_be_bytes));
+    match (words(a), words(b)) {
+        (Some(x), Some(y)) if a.len() == b.len() && a.len() <= 16 => (x[0], x[1]).cmp(&(y[0], y[1])),
+        _ => a.cmp(b),
+    }
 }

@@ -10,7 +10,8 @@ use crate::{SegmentMut, arena::prefetch, memory::Pages};
 /// How many records ahead scattered ones are prefetched, one at a time: a burst would be partly dropped.
 pub(super) const LOOKAHEAD: usize = 12;
 
-const WRITE_AHEAD_BYTES: usize = 384;
+/// How far ahead a sequence is prefetched. The processor cannot follow dozens of them by itself.
+const AHEAD_BYTES: usize = 384;
 
 /// Bytes that are appended to pages and read by address. They may lie across a page boundary.
 ///
@@ -131,7 +132,7 @@ impl Region {
     }
 
     #[inline]
-    pub fn bytes<'a>(&'a self, range: Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    fn bytes<'a>(&'a self, range: Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         self.rest_of_page(range.start).get(..range.len()).unwrap_or_else(|| self.gather(range, scratch))
     }
 
@@ -148,6 +149,13 @@ impl Region {
     pub fn prefetch(&self, at: usize, len: usize) {
         let (rest, last) = (self.rest_of_page(at), len.saturating_sub(1).min(128));
         [0, last / 2, last].into_iter().for_each(|offset| prefetch(rest.as_ptr().wrapping_add(offset)));
+    }
+
+    /// Asks the cache for what a sequence that has reached `at` will come to soon.
+    #[inline(always)]
+    pub fn prefetch_beyond(&self, at: usize) {
+        let next = self.rest_of_page(at).as_ptr().wrapping_add(AHEAD_BYTES);
+        [next, next.wrapping_add(64)].into_iter().for_each(prefetch);
     }
 }
 
@@ -184,10 +192,9 @@ impl Region {
     #[inline(always)]
     pub fn try_push(&mut self, record @ (key, value): Record) -> bool {
         let fits = self.try_put(self.len, [&Header::of(record).encode(), key, value]);
-        // A store that misses the cache holds up all later ones, the caller's too.
-        let next = self.rest_of_page(self.len).as_ptr().wrapping_add(WRITE_AHEAD_BYTES);
-        [next, next.wrapping_add(64)].into_iter().for_each(prefetch);
         if fits {
+            // A store that misses the cache holds up all later ones, the caller's too.
+            self.prefetch_beyond(self.len);
             self.len += record::size(record);
         }
         fits
@@ -231,13 +238,33 @@ impl Region {
         std::array::from_fn(|i| self.rest_of_page(at + i)[0])
     }
 
-    #[inline]
-    pub fn key_range(&self, at: usize) -> Range<usize> {
+    fn key_range(&self, at: usize) -> Range<usize> {
         at + HEADER_BYTES..at + HEADER_BYTES + self.header(at).key_len
+    }
+
+    /// At most `limit` bytes of a record's key, from `depth` on.
+    #[inline(always)]
+    pub fn key_part<'a>(
+        &'a self,
+        at: usize,
+        depth: usize,
+        limit: usize,
+        scratch: &'a mut Vec<u8>,
+    ) -> &'a [u8] {
+        if let Some((key, _)) = record::parse(self.rest_of_page(at)) {
+            return &key[depth..key.len().min(depth + limit)];
+        }
+        let key = self.key_range(at);
+        self.bytes(key.start + depth..key.end.min(key.start + depth + limit), scratch)
     }
 
     /// Compares the keys of two records where they lie.
     pub fn compare_keys(&self, at: usize, other: &Self, other_at: usize) -> Ordering {
+        if let (Some(ours), Some(theirs)) =
+            (record::parse(self.rest_of_page(at)), record::parse(other.rest_of_page(other_at)))
+        {
+            return record::compare_keys(ours.0, theirs.0);
+        }
         let (mut ours, mut theirs) = (self.key_range(at), other.key_range(other_at));
         while !ours.is_empty() && !theirs.is_empty() {
             let (a, b) = (self.rest_of_page(ours.start), other.rest_of_page(theirs.start));

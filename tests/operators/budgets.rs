@@ -96,3 +96,13 @@ fn a_record_above_the_limit_is_left_out_and_the_sort_goes_on() {
     assert!(sorted.next_record().unwrap() == Some((b"", &value)));
     assert!(sorted.next_record().unwrap().is_none());
 }
+
+#[test]
+fn the_largest_records_spill_through_the_smallest_pages() {
+    let input = rows(4, MAX_RECORD_BYTES - 8, scattered);
+    for operator in Operator::ALL {
+        let rig = Rig::new(operator.min_pages_for(MAX_RECORD_BYTES, SMALL_PAGE), SMALL_PAGE);
+        rig.assert_correct(operator, [&input, &input[..2]]);
+        assert!(rig.resources.progress.spilled_bytes() > 0);
+    }
+}

@@ -15,7 +15,8 @@ pub const SMALL_PAGE: usize = 4 << 10;
 pub const PAGE: usize = 32 << 10;
 
 pub type Row = (Vec<u8>, Vec<u8>);
-pub type Pair = [Vec<u8>; 3];
+type Pair = [Vec<u8>; 3];
+type Push<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<(), OperatorError>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operator {
@@ -64,7 +65,7 @@ impl Rig {
         mut emit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), OperatorError>,
     ) -> Result<(), OperatorError> {
         let resources = self.resources.clone();
-        let mut feed = |rows: &[Row], push: &mut dyn FnMut(&[u8], &[u8]) -> Result<(), OperatorError>| {
+        let mut feed = |rows: &[Row], push: Push| {
             rows.iter().try_for_each(|(key, value)| {
                 between();
                 push(key, value)

@@ -126,14 +126,13 @@ impl Build {
 
     #[inline(always)]
     fn try_keep(&mut self, number: usize, record: Record, workspace: &mut Workspace) -> bool {
-        let size = record::size(record);
-        let fits = size <= self.partitions[number].records.room() && self.index_bytes() <= self.index.room();
-        if !fits && !self.grow(number, size, workspace) {
-            return false;
+        if self.index_bytes() > self.index.capacity() || !self.partitions[number].records.try_push(record) {
+            if !self.grow(number, record::size(record), workspace) {
+                return false;
+            }
+            self.partitions[number].records.push(record);
         }
-        let partition = &mut self.partitions[number];
-        partition.records.push(record);
-        partition.count += 1;
+        self.partitions[number].count += 1;
         self.resident += 1;
         true
     }

@@ -1,6 +1,6 @@
 //! Overlaps the cache misses of successive lookups.
 
-use super::table::{Hash, Slot, Table};
+use super::table::{Emit, Hash, Slot, Table};
 use crate::operator::{OperatorError, error::Result, record, workspace::Workspace};
 
 /// How many lookups go through a stage together.
@@ -47,7 +47,7 @@ impl Lookups {
         probes: &[u8],
         table: &mut Table,
         workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         let ([started, fetched, found, done], ring) = (self.stages, &mut self.ring);
         self.stages = [started, started, fetched, found];
@@ -70,7 +70,7 @@ impl Lookups {
         probes: &[u8],
         table: &mut Table,
         workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         while self.stages[3] < self.stages[0] {
             self.step(probes, table, workspace, emit)?;

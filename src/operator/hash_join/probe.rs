@@ -6,7 +6,7 @@ use super::{
     build::Keys,
     lookups::Lookups,
     spilled::Pair,
-    table::{Hash, KeyHasher, Table},
+    table::{Emit, Hash, KeyHasher, Table},
 };
 use crate::operator::{
     OperatorError,
@@ -61,7 +61,7 @@ impl Probe {
         &mut self,
         record: Record,
         workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         let Some(hash) = self.route(record, workspace)? else { return Ok(()) };
         let (size, capacity) = (record::size(record), self.queue.page_bytes().min(QUEUE_BYTES));
@@ -84,7 +84,7 @@ impl Probe {
         &mut self,
         reader: &mut Reader,
         workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         let mut scratch = Vec::new();
         loop {
@@ -127,7 +127,7 @@ impl Probe {
         key: &[u8],
         value: &[u8],
         workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         self.table.emit_matches(self.table.find(hash), (key, value), workspace, emit)
     }
@@ -136,7 +136,7 @@ impl Probe {
     pub fn flush<E: From<OperatorError>>(
         &mut self,
         workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         self.lookups.drain(self.queue.rest_of_page(0), &mut self.table, workspace, emit)?;
         self.queue.clear();

@@ -1,6 +1,9 @@
 //! Joins the partitions that were spilled.
 
-use super::{build::Build, table::INDEX_BYTES};
+use super::{
+    build::Build,
+    table::{Emit, INDEX_BYTES},
+};
 use crate::operator::{
     OperatorError, TempError,
     error::Result,
@@ -26,7 +29,7 @@ pub(super) struct Pair {
 pub(super) fn join_all<E: From<OperatorError>>(
     mut pairs: Vec<Pair>,
     workspace: &mut Workspace,
-    emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+    emit: &mut impl Emit<E>,
 ) -> Result<(), E> {
     while let Some(pair) = pairs.pop() {
         if pair.is_worth_splitting(workspace) {
@@ -52,7 +55,7 @@ impl Pair {
     fn split<E: From<OperatorError>>(
         self,
         workspace: &mut Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<Vec<Pair>, E> {
         let mut reader = Reader::new(self.build, workspace.region(workspace.read_pages()));
         let (mut build, mut scratch) = (Build::new(workspace), Vec::new());
@@ -72,7 +75,7 @@ impl Pair {
     fn join_in_blocks<E: From<OperatorError>>(
         self,
         workspace: &mut Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         let mut builds = Reader::new(self.build, workspace.region(workspace.read_pages()));
         let mut probes = Reader::new(self.probe, workspace.region(workspace.read_pages()));

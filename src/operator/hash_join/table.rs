@@ -9,7 +9,7 @@ use std::{
 use crate::operator::{
     OperatorError,
     error::Result,
-    record::{HEADER_BYTES, Record},
+    record::{self, Record},
     region::{LOOKAHEAD, Region},
     workspace::{ADDRESS_BITS, Workspace},
 };
@@ -19,6 +19,11 @@ pub(super) const INDEX_BYTES: usize = 2 * size_of::<Slot>() + size_of::<Link>();
 
 /// How many insertions wait for their slot to reach the cache.
 const WAITING: usize = 16;
+
+/// Takes the key, the build value and the probe value of a pair.
+pub(super) trait Emit<E>: FnMut(&[u8], &[u8], &[u8]) -> Result<(), E> {}
+
+impl<E, F: FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>> Emit<E> for F {}
 
 /// A hash function with a random seed, so that each pass splits keys anew and no input is slow by design.
 #[derive(Clone, Default)]
@@ -106,9 +111,11 @@ impl Table {
         count: usize,
         mut index: Region,
         hasher: &KeyHasher,
-        workspace: &Workspace,
+        workspace: &mut Workspace,
     ) -> Result<Self> {
-        let slot_count = 2 * count;
+        // A sparser table mispredicts fewer branches, so it takes twice the slots if there are pages for them.
+        let sparse = workspace.reserve(&mut index, count * (INDEX_BYTES + 2 * size_of::<Slot>()));
+        let slot_count = if sparse { 4 * count } else { 2 * count };
         index.extend_by(slot_count * size_of::<Slot>()).for_each(|slots| slots.fill(0));
         let average_bytes = ranges.iter().map(Range::len).sum::<usize>() / count.max(1);
         let mut table = Self { records, index, slot_count, average_bytes, scratch: Vec::new() };
@@ -118,10 +125,9 @@ impl Table {
             let mut at = range.start;
             while at < range.end {
                 workspace.check()?;
-                table.records.prefetch(at + LOOKAHEAD * average_bytes, HEADER_BYTES);
+                table.records.prefetch(at + LOOKAHEAD * average_bytes, average_bytes);
                 let header = table.records.header(at);
-                let key = at + HEADER_BYTES..at + HEADER_BYTES + header.key_len;
-                let hash = hasher.hash(table.records.bytes(key, &mut table.scratch));
+                let hash = hasher.hash(table.records.key_part(at, 0, header.key_len, &mut table.scratch));
                 table.prefetch_slot(hash);
                 let (due_hash, due_at) = mem::replace(&mut waiting[seen % WAITING], (hash, at));
                 if seen >= WAITING {
@@ -195,7 +201,7 @@ impl Table {
         mut slot: Slot,
         (key, probe_value): Record,
         workspace: &Workspace,
-        emit: &mut impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
+        emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         while slot != Slot::EMPTY {
             let Link { at, rest } = match slot.is_linked() {
@@ -203,7 +209,7 @@ impl Table {
                 false => Link { at: slot.target() as u64, rest: Slot::EMPTY },
             };
             let (build_key, build_value) = self.records.record(at as usize, &mut self.scratch);
-            if same_key(build_key, key) {
+            if record::compare_keys(build_key, key).is_eq() {
                 workspace.count_out()?;
                 emit(key, build_value, probe_value)?;
             }
@@ -214,14 +220,5 @@ impl Table {
 
     pub fn into_regions(self) -> [Region; 2] {
         [self.records, self.index]
-    }
-}
-
-/// Most keys are a word or two, for which a call to `memcmp` costs more than the comparing.
-#[inline(always)]
-fn same_key(a: &[u8], b: &[u8]) -> bool {
-    match a.len() {
-        8..=16 if a.len() == b.len() => a[..8] == b[..8] && a[a.len() - 8..] == b[a.len() - 8..],
-        _ => a == b,
     }
 }

@@ -9,6 +9,7 @@ use group::Group;
 use super::{
     OperatorError, Phase, Record, Resources,
     error::Result,
+    record::compare_keys,
     sort::{Cursor, Sorter},
     workspace::{Minimum, Workspace},
 };
@@ -106,16 +107,20 @@ impl SortMergeJoin {
         let (mut left_record, mut right_record) = (left.next()?, right.next()?);
         while let (Some((left_key, _)), Some((right_key, _))) = (left_record, right_record) {
             workspace.check()?;
-            match left_key.cmp(right_key) {
+            match compare_keys(left_key, right_key) {
                 Ordering::Less => left_record = left.next()?,
                 Ordering::Greater => right_record = right.next()?,
                 Ordering::Equal => {
                     group.start(left_key);
-                    while let Some((_, value)) = right_record.filter(|record| record.0 == left_key) {
+                    while let Some((_, value)) =
+                        right_record.filter(|record| compare_keys(record.0, left_key).is_eq())
+                    {
                         group.push(value, workspace)?;
                         right_record = right.next()?;
                     }
-                    while let Some((key, value)) = left_record.filter(|record| record.0 == group.key()) {
+                    while let Some((key, value)) =
+                        left_record.filter(|record| compare_keys(record.0, group.key()).is_eq())
+                    {
                         group.for_each(workspace, |right_value| emit(key, value, right_value))?;
                         left_record = left.next()?;
                     }

@@ -30,12 +30,14 @@ impl Buffer {
     /// Adds `record` unless there are no pages for it.
     #[inline(always)]
     pub fn try_push(&mut self, record: Record, workspace: &mut Workspace) -> bool {
-        let size = record::size(record);
-        if (self.records.room() < size || self.index.room() == 0) && !self.grow(size, workspace) {
-            return false;
+        let at = self.records.len() as u64;
+        if self.index.room() == 0 || !self.records.try_push(record) {
+            if !self.grow(record::size(record), workspace) {
+                return false;
+            }
+            self.records.push(record);
         }
-        self.index.push_item(Entry { prefix: key::prefix(record.0), at: self.records.len() as u64 });
-        self.records.push(record);
+        self.index.push_item(Entry { prefix: key::prefix(record.0), at });
         true
     }
 

@@ -1,10 +1,11 @@
 //! The index that is sorted in place of the records, and the keys behind it.
 
-use std::ops::Range;
+use std::{ops::Range, ptr};
 
 use bytemuck::{Pod, Zeroable};
 
 use super::key::{self, PREFIX_BYTES};
+use crate::arena::prefetch;
 use crate::operator::{
     record::HEADER_BYTES,
     region::{LOOKAHEAD, Region},
@@ -38,7 +39,10 @@ impl<'a> Entries<'a> {
 
     #[inline]
     pub fn set(&mut self, index: usize, entry: Entry) {
-        self.pages[index >> self.shift][index & ((1 << self.shift) - 1)] = entry;
+        let place = &mut self.pages[index >> self.shift][index & ((1 << self.shift) - 1)];
+        *place = entry;
+        // The cache line that this bucket fills next.
+        prefetch(ptr::from_ref(place).wrapping_add(4));
     }
 
     /// The contiguous pieces of `range`.
@@ -92,7 +96,12 @@ impl<'a> Keys<'a> {
         for chunk in group {
             for i in 0..chunk.len() {
                 prefetch_key(self.records, chunk.get(i + LOOKAHEAD), depth);
-                let part = key_part(self.records, chunk[i], depth, PREFIX_BYTES + 1, &mut self.scratch[0]);
+                let part = self.records.key_part(
+                    chunk[i].at as usize,
+                    depth,
+                    PREFIX_BYTES + 1,
+                    &mut self.scratch[0],
+                );
                 chunk[i].prefix = key::prefix(part);
             }
         }
@@ -108,11 +117,11 @@ impl<'a> Keys<'a> {
 
     fn shared_bytes(&mut self, group: &[&mut [Entry]], depth: usize) -> usize {
         let [first, other] = &mut self.scratch;
-        let mut shared = key_part(self.records, group[0][0], depth, SHARED_STEP_BYTES, first);
+        let mut shared = self.records.key_part(group[0][0].at as usize, depth, SHARED_STEP_BYTES, first);
         for chunk in group {
             for (i, &entry) in chunk.iter().enumerate() {
                 prefetch_key(self.records, chunk.get(i + LOOKAHEAD), depth);
-                let part = key_part(self.records, entry, depth, shared.len(), other);
+                let part = self.records.key_part(entry.at as usize, depth, shared.len(), other);
                 if part != shared {
                     shared = &shared[..shared.iter().zip(part).take_while(|(a, b)| a == b).count()];
                 }
@@ -123,20 +132,6 @@ impl<'a> Keys<'a> {
         }
         shared.len()
     }
-}
-
-/// At most `limit` bytes of a key, from `depth` on.
-#[inline]
-fn key_part<'a>(
-    records: &'a Region,
-    entry: Entry,
-    depth: usize,
-    limit: usize,
-    scratch: &'a mut Vec<u8>,
-) -> &'a [u8] {
-    let key = records.key_range(entry.at as usize);
-    let start = key.start + depth;
-    records.bytes(start..key.end.min(start + limit), scratch)
 }
 
 #[inline]

@@ -24,8 +24,8 @@ impl Source {
         let Some(at) = self.reader.advance()? else { return Ok(key::END) };
         self.at = at;
         let window = self.reader.window();
-        let key = window.key_range(at);
-        Ok(key::prefix(window.bytes(key.start..key.end.min(key.start + key::PREFIX_BYTES + 1), scratch)))
+        window.prefetch_beyond(at);
+        Ok(key::prefix(window.key_part(at, 0, key::PREFIX_BYTES + 1, scratch)))
     }
 }
 
