@@ -10,7 +10,7 @@ mod notice;
 mod value;
 mod yaml;
 
-use std::{collections::BTreeMap, fmt, path::Path, str::FromStr};
+use std::{collections::BTreeMap, path::Path, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -194,6 +194,11 @@ impl Config {
     /// This config as Flink 1.20 sees it, unless the file says which version it is for.
     pub(super) fn as_v1_too(&self) -> Option<Self> {
         self.implied_version.is_none().then(|| Self { version: Version::V1, ..self.clone() })
+    }
+
+    /// Whether the versions can differ at all, which takes an option that only 1.20 reads.
+    pub(super) fn reads_more_than_v2(&self) -> bool {
+        keys::ALL.iter().any(|&key| key.only_v1 && self.has(key))
     }
 
     pub(super) fn source(&self) -> &str {

@@ -10,6 +10,7 @@ const MAX_TYPOS: usize = 2;
 
 /// A setting that has no effect, or something else about a config that may surprise.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[schema(as = ConfigNotice)]
 pub struct Notice {
     /// Why it has no effect.
     pub kind: NoticeKind,

@@ -1,0 +1,69 @@
+//! What is to be checked, the same from the command line, the REST API and the page.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::flink::Version;
+
+/// A Flink config and, if there is one, a job to run with it.
+#[derive(Clone, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CheckRequest {
+    /// The text of a config.yaml, flink-conf.yaml, FlinkDeployment, ConfigMap, Compose file or
+    /// `FLINK_PROPERTIES=...`. Without it, Flink's stock config.
+    #[serde(deserialize_with = "text_as_bytes")]
+    #[schema(value_type = Option<String>, example = "taskmanager.memory.process.size: 4g")]
+    pub config: Option<Vec<u8>>,
+    /// The file's name. `flink-conf.yaml` and `FLINK_PROPERTIES` choose those formats.
+    pub config_name: Option<String>,
+    /// Settings that win over the config, as `-D` does.
+    #[serde(deserialize_with = "pairs")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>, example = json!({}))]
+    pub overrides: Vec<(String, String)>,
+    /// Without it: the version that the file implies, or else 2, and 1.20 as well if that answers differently.
+    pub flink_version: Option<Version>,
+    /// The reply of `/jobs/:id` or `/jobs/:id/plan`, or an execution plan: as JSON, or as text.
+    #[serde(deserialize_with = "json_as_text")]
+    #[schema(value_type = Option<Value>)]
+    pub plan: Option<String>,
+    /// Without it, as many as the job's slots need.
+    #[schema(minimum = 1)]
+    pub task_managers: Option<u32>,
+    /// Tries the job with its widest vertices at this parallelism, and none wider.
+    #[schema(minimum = 1, maximum = 32768)]
+    pub parallelism: Option<u32>,
+}
+
+/// Shows nothing of the request, which may hold passwords.
+impl fmt::Debug for CheckRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CheckRequest").finish_non_exhaustive()
+    }
+}
+
+fn text_as_bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.map(String::into_bytes))
+}
+
+fn json_as_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(match Value::deserialize(deserializer)? {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        json => Some(json.to_string()),
+    })
+}
+
+/// Goes through [`Value`] because serde's own message for a wrong type quotes the value.
+fn pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, String)>, D::Error> {
+    let wrong = || de::Error::custom("expected an object of keys to strings");
+    let Value::Object(map) = Value::deserialize(deserializer)? else { return Err(wrong()) };
+    let pair = |(key, value)| match value {
+        Value::String(text) => Ok((key, text)),
+        Value::Number(_) | Value::Bool(_) => Ok((key, value.to_string())),
+        _ => Err(wrong()),
+    };
+    map.into_iter().map(pair).collect()
+}

@@ -1,0 +1,296 @@
+//! Reads the replies of `/jobs/:id` and `/jobs/:id/plan`, and execution plans.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::{Edge, Job, MAX_PARALLELISM, Vertex};
+use crate::{
+    flink::{CheckError, Config, config::keys},
+    network::sizing::Exchange,
+};
+
+/// The largest plan. That of a SQL job with a thousand operators has about 2 MiB.
+pub const MAX_PLAN_BYTES: usize = 16 << 20;
+const MAX_NODES: usize = 10_000;
+const MAX_EDGES: usize = 20_000;
+const MAX_NAME_CHARS: usize = 48;
+
+const EXPECTED: &str = "give the reply of /jobs/:id or /jobs/:id/plan, or an execution plan";
+
+/// Any of the three files, and the plan within the first two.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document {
+    plan: Option<Box<Document>>,
+    #[serde(rename = "stream-graph")]
+    stream_graph: Option<Box<Document>>,
+    #[serde(rename = "pending-operators")]
+    pending_operators: u32,
+    #[serde(rename = "type")]
+    mode: Option<String>,
+    vertices: Vec<Details>,
+    nodes: Vec<Node>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Details {
+    id: Id,
+    name: Option<String>,
+    slot_sharing_group_id: Option<String>,
+    max_parallelism: Option<i32>,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    id: Id,
+    parallelism: i32,
+    #[serde(default, alias = "contents")]
+    description: String,
+    /// Only an operator has it, not a vertex.
+    #[serde(rename = "type")]
+    operator_name: Option<String>,
+    #[serde(default)]
+    operator: String,
+    #[serde(default, alias = "predecessors")]
+    inputs: Vec<Input>,
+}
+
+#[derive(Deserialize)]
+struct Input {
+    id: Id,
+    #[serde(default)]
+    num: u32,
+    #[serde(default)]
+    ship_strategy: String,
+    #[serde(default)]
+    exchange: String,
+}
+
+#[derive(Deserialize, PartialEq, Eq, Hash)]
+#[serde(untagged, expecting = "an id is a string or a whole number")]
+enum Id {
+    Text(String),
+    Number(i64),
+}
+
+impl Job {
+    /// Reads a plan. Text around it, such as the rest of what `EXPLAIN` or `flink info` prints, is skipped.
+    pub fn read(text: &str, config: &Config) -> Result<Self, CheckError> {
+        let mut document = parse(text)?;
+        let mut plan = document.plan.take().map_or_else(
+            || Document {
+                nodes: std::mem::take(&mut document.nodes),
+                mode: document.mode.take(),
+                ..Document::default()
+            },
+            |plan| *plan,
+        );
+        // A running batch job's plan has only the vertices scheduled so far.
+        let whole = document.stream_graph.take().filter(|_| document.pending_operators > 0);
+        let unchained = whole.is_some() || plan.nodes.iter().any(|node| node.operator_name.is_some());
+        let mut nodes = whole.map_or(std::mem::take(&mut plan.nodes), |graph| graph.nodes);
+        nodes.iter_mut().for_each(|node| node.inputs.sort_by_key(|input| input.num));
+        let inputs = || nodes.iter().flat_map(|node| &node.inputs);
+        if nodes.is_empty() {
+            return Err(invalid(format!("it has no nodes; {EXPECTED}")));
+        }
+        CheckError::limit(nodes.len(), MAX_NODES, "nodes in a plan")?;
+        CheckError::limit(inputs().count(), MAX_EDGES, "edges in a plan")?;
+
+        let batch = match &plan.mode {
+            Some(mode) => mode.eq_ignore_ascii_case("BATCH"),
+            // Only batch SQL names its hash keys.
+            None if inputs().any(|input| {
+                input.exchange.starts_with("blocking") || input.ship_strategy.starts_with("HASH[")
+            }) =>
+            {
+                true
+            }
+            None => config.choice(keys::RUNTIME_MODE, &["STREAMING", "BATCH", "AUTOMATIC"])? == Some("BATCH"),
+        };
+        let mut job = Self { batch, ..Self::default() };
+        let details: HashMap<_, _> =
+            document.vertices.iter().enumerate().map(|(rank, vertex)| (&vertex.id, (rank, vertex))).collect();
+        // Flink's own topological order, where the file has it.
+        nodes.sort_by_key(|node| details.get(&node.id).map(|(rank, _)| *rank));
+        let order = topological_order(&nodes, !details.is_empty() && !unchained)?;
+        let index: HashMap<_, _> = order.iter().enumerate().map(|(index, node)| (&node.id, index)).collect();
+        let mut groups = HashMap::new();
+        for (consumer, node) in order.iter().enumerate() {
+            let details = details.get(&node.id).map(|(_, details)| *details);
+            let next_group = groups.len();
+            let group = *groups
+                .entry(details.and_then(|details| details.slot_sharing_group_id.as_ref()))
+                .or_insert(next_group);
+            job.vertices.push(Vertex { group, ..vertex(node, details, batch, unchained, config)? });
+            for input in &node.inputs {
+                let strategy: String = input
+                    .ship_strategy
+                    .chars()
+                    .take_while(char::is_ascii_alphabetic)
+                    .take(MAX_NAME_CHARS)
+                    .collect();
+                let strategy = strategy.to_ascii_uppercase();
+                if strategy.is_empty() {
+                    return Err(invalid("an input has no ship_strategy".into()));
+                }
+                let pointwise = matches!(strategy.as_str(), "FORWARD" | "RESCALE");
+                job.edges.push(Edge {
+                    producer: index[&input.id],
+                    consumer,
+                    pointwise,
+                    exchange: exchange(input, batch, config)?,
+                    strategy,
+                });
+            }
+        }
+        job.groups_known = !groups.contains_key(&None);
+        if plan.mode.is_none() && unchained {
+            let mode = if batch { "batch" } else { "streaming" };
+            job.assumptions.push(format!("An execution plan has no runtime mode: taken as {mode}. Set execution.runtime-mode to change that."));
+        }
+        if unchained && config.get(keys::CHAINING)? == Some(true) {
+            job.chain();
+        }
+        job.within_limits()
+    }
+}
+
+fn invalid(problem: String) -> CheckError {
+    CheckError::Invalid(format!("the plan cannot be read: {problem}"))
+}
+
+fn parse(text: &str) -> Result<Document, CheckError> {
+    CheckError::limit(text.len(), MAX_PLAN_BYTES, "bytes of plan")?;
+    let is_prose = |line: &&str| {
+        !line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with('{')
+    };
+    let skipped: Vec<_> = text.split_inclusive('\n').take_while(is_prose).collect();
+    let json = text[skipped.iter().map(|line| line.len()).sum()..].trim_start_matches('\u{feff}');
+    if json.is_empty() {
+        return Err(invalid(format!("it holds no JSON object; {EXPECTED}")));
+    }
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+        // serde quotes the offending value, and a file given by mistake may hold secrets.
+        let message = error.inner().to_string();
+        let problem = message.split(" at line ").next().unwrap_or_default();
+        let problem = problem.rfind(", expected ").map_or(problem, |at| &problem[at + 2..]);
+        let place = if error.inner().is_data() { format!(" ({})", error.path()) } else { String::new() };
+        invalid(format!("{problem} on line {}{place}; {EXPECTED}", error.inner().line() + skipped.len()))
+    })
+}
+
+/// Orders nodes as Flink does: the sources, then depth first whatever has all its inputs.
+fn topological_order(nodes: &[Node], already_sorted: bool) -> Result<Vec<&Node>, CheckError> {
+    let index: HashMap<_, _> = nodes.iter().enumerate().map(|(index, node)| (&node.id, index)).collect();
+    if index.len() < nodes.len() {
+        return Err(invalid("two nodes have one id".into()));
+    }
+    let mut consumers = vec![Vec::new(); nodes.len()];
+    let mut sorted = already_sorted;
+    for (consumer, node) in nodes.iter().enumerate() {
+        for input in &node.inputs {
+            let producer = *index
+                .get(&input.id)
+                .ok_or_else(|| invalid("an input names a node that is not in it".into()))?;
+            consumers[producer].push(consumer);
+            sorted &= producer < consumer;
+        }
+    }
+    if sorted {
+        return Ok(nodes.iter().collect());
+    }
+    let mut order: Vec<_> = (0..nodes.len()).filter(|&node| nodes[node].inputs.is_empty()).collect();
+    let mut placed: Vec<_> = nodes.iter().map(|node| node.inputs.is_empty()).collect();
+    let mut waits: Vec<_> = nodes.iter().map(|node| node.inputs.len()).collect();
+    order.iter().flat_map(|&source| &consumers[source]).for_each(|&consumer| waits[consumer] -= 1);
+    let mut stack: Vec<_> = order.iter().flat_map(|&source| &consumers[source]).rev().copied().collect();
+    while let Some(node) = stack.pop() {
+        if waits[node] == 0 && !std::mem::replace(&mut placed[node], true) {
+            order.push(node);
+            consumers[node].iter().for_each(|&consumer| waits[consumer] -= 1);
+            stack.extend(consumers[node].iter().rev());
+        }
+    }
+    if order.len() < nodes.len() {
+        return Err(invalid("its edges form a cycle".into()));
+    }
+    Ok(order.into_iter().map(|node| &nodes[node]).collect())
+}
+
+fn vertex(
+    node: &Node,
+    details: Option<&Details>,
+    batch: bool,
+    unchained: bool,
+    config: &Config,
+) -> Result<Vertex, CheckError> {
+    let id = match &node.id {
+        Id::Text(text) => text.clone(),
+        Id::Number(number) => number.to_string(),
+    };
+    let head = node.description.split("<br/>").next().unwrap_or_default();
+    // A SQL operator goes on with its options, which are long and may hold secrets.
+    let is_sql = head.starts_with('[') && head.contains("]:");
+    let head =
+        head.split('(').next().filter(|_| is_sql).unwrap_or(head).replace("&gt;", ">").replace("&lt;", "<");
+    let names = [
+        details.and_then(|details| details.name.as_ref()),
+        node.operator_name.as_ref(),
+        Some(&node.operator),
+        Some(&head),
+    ];
+    let name = shortened(names.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or(&id));
+
+    let fixed = node.inputs.iter().all(|input| matches!(input.ship_strategy.as_str(), "GLOBAL" | "FORWARD"));
+    let open = batch
+        && (node.parallelism == -1 || is_sql && !fixed && config.get(keys::AUTO_PARALLELISM)? == Some(true));
+    let mut open_up_to = None;
+    if open {
+        let most = [
+            details.and_then(|details| details.max_parallelism),
+            config.get(keys::AUTO_PARALLELISM_MAX)?,
+            config.get(keys::PARALLELISM)?,
+        ];
+        let most = most.into_iter().flatten().find(|&most| most > 0).unwrap_or(128);
+        open_up_to = Some((most.max(node.parallelism) as u32).min(MAX_PARALLELISM));
+    }
+    let parallelism = match (open_up_to, node.parallelism) {
+        (Some(most), shown) if unchained || shown == -1 => most,
+        (_, -1) => config.get::<i32>(keys::PARALLELISM)?.unwrap_or(1) as u32,
+        (_, shown) => shown as u32,
+    };
+    if !(1..=MAX_PARALLELISM).contains(&parallelism) {
+        return Err(invalid(format!("the parallelism of {name} is not from 1 to {MAX_PARALLELISM}")));
+    }
+    Ok(Vertex { id, name, parallelism, group: 0, open_up_to })
+}
+
+fn exchange(input: &Input, batch: bool, config: &Config) -> Result<Exchange, CheckError> {
+    const MODES: [&str; 4] = [
+        "ALL_EXCHANGES_BLOCKING",
+        "ALL_EXCHANGES_PIPELINED",
+        "ALL_EXCHANGES_HYBRID_FULL",
+        "ALL_EXCHANGES_HYBRID_SELECTIVE",
+    ];
+    let named = match input.exchange.as_str() {
+        "" | "UNDEFINED" if batch => config.choice(keys::BATCH_SHUFFLE, &MODES)?.unwrap_or_default(),
+        named => named,
+    };
+    match named.to_ascii_lowercase() {
+        named if named.contains("hybrid") => {
+            Err(CheckError::Invalid("the job uses hybrid shuffle, whose buffers a check cannot count".into()))
+        }
+        named if named.contains("blocking") || named == "batch" => Ok(Exchange::Blocking),
+        _ => Ok(Exchange::Pipelined),
+    }
+}
+
+/// A name that fits a table and cannot steer a terminal.
+pub fn shortened(name: &str) -> String {
+    let mut chars = name.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let short: String = chars.by_ref().take(MAX_NAME_CHARS).collect();
+    if chars.next().is_some() { short + "…" } else { short }
+}
