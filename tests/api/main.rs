@@ -12,3 +12,4 @@ mod mounted;
 mod network;
 mod process;
 mod prometheus;
+mod readme;

@@ -31,6 +31,16 @@ const ROOT: &str = "/api/v1";
             a number of bytes, or a string such as \"64m\". Names are any text, percent-encoded in paths. An \
             absent body means `{}`, and unknown fields and parameters are refused."
     ),
+    tags(
+        (name = "slots", description = "Budgets of managed memory"),
+        (name = "owners", description = "Pages, reservations and shared resources in a slot"),
+        (name = "network", description = "Local pools and exclusive buffers"),
+        (name = "jobs", description = "Datasets, and work that takes pages and buffers"),
+        (name = "state", description = "Everything at once"),
+        (name = "live", description = "What the dashboard reads"),
+        (name = "check", description = "Whether a Flink job fits a config"),
+        (name = "cluster", description = "The Flink cluster of --flink"),
+    ),
     components(schemas(Problem)),
     security((), ("token" = []))
 )]
