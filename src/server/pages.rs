@@ -13,7 +13,7 @@ use axum::{
 };
 use rust_embed::Embed;
 
-use super::{App, extract::Prefix};
+use super::{Access, App, extract::Prefix};
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -30,6 +30,7 @@ pub struct Page {
     pub writable: bool,
     pub has_cluster: bool,
     pub serves_page_bytes: bool,
+    pub needs_token: bool,
 }
 
 impl FromRequestParts<App> for Page {
@@ -43,6 +44,7 @@ impl FromRequestParts<App> for Page {
             writable: app.writable,
             has_cluster: app.cluster.is_some(),
             serves_page_bytes: app.serves_page_bytes(),
+            needs_token: app.access.as_ref().is_some_and(Access::needs_token),
         })
     }
 }

@@ -61,6 +61,7 @@ export const messageOf = (error) => (error instanceof Error ? error.message : St
  */
 export function curlLine(method, path, body) {
   const words = ["curl", "-X", method, shellWord(apiUrl(path))];
+  if ("needsToken" in document.documentElement.dataset) words.push("-H", '"Authorization: Bearer $SEGMENTRY_TOKEN"');
   if (body instanceof File) words.push("--data-binary", shellWord(`@${body.name}`));
   else if (body !== undefined) words.push("-H", "'Content-Type: application/json'", "-d", shellWord(JSON.stringify(body)));
   return words.join(" ");

@@ -15,7 +15,7 @@ const MAX_SUGGESTIONS = 50;
 /** @param {Feed} feed */
 export function showForms(feed) {
   const groups = Object.entries(ACTIONS).map(([group, actions]) =>
-    h("div", { "data-group": group }, actions.map((action, index) => h("details", { name: group, open: index === 0 }, h("summary", {}, action.title), form(action)))),
+    h("div", { "data-group": group }, actions.map((action, index) => h("details", { name: group, "data-action": action.title, open: index === 0 }, h("summary", {}, action.title), form(action)))),
   );
   const choices = Object.fromEntries(Object.keys(ACTIONS).map((group) => [group, group]));
   const tabs = segmented("Kind of action", choices, "Slots", (choice) => {

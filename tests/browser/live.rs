@@ -1,0 +1,147 @@
+use axum::Router;
+use fantoccini::key::Key;
+use segmentry::{Config, SlotRequest, TaskManager, server::Dashboard};
+
+use super::*;
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>";
+
+/// How many pixels of the managed map have the colour of the first row's swatch.
+const OWNER_PIXELS: &str = "(() => {
+    const canvas = document.querySelector('#managed-map canvas');
+    const colour = getComputedStyle(document.querySelector('#owners .swatch')).backgroundColor;
+    const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+    return data.filter((red, at) => at % 4 === 0 && colour === `rgb(${red}, ${data[at + 1]}, ${data[at + 2]})`).length;
+})()";
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn an_owner_named_like_markup_is_text_on_the_map_and_in_every_view() {
+    let (server, browser) = with_slot();
+    allocate(&server, MARKUP, 3).ok();
+    allocate(&server, MARKUP, 600).problem(409, "exceeds_slot_pages");
+    browser.await_text("#owners", MARKUP);
+    browser.await_text("#events", MARKUP);
+    browser.await_true(&format!("{OWNER_PIXELS} > 300"));
+
+    browser.point("#managed-map", 22.0, 24.0);
+    browser.await_text(".tooltip", &format!("{MARKUP} 96 KiB Page 1 of its 3"));
+    browser.drag(0.0);
+    browser.await_text("#holder", MARKUP);
+    browser.await_text("#owners [aria-current]", MARKUP);
+    browser.click("#events .refusal");
+    browser.await_text("#moment", &format!("{MARKUP} was 91 pages short"));
+    assert_eq!(browser.run("return document.querySelectorAll('main img, .tooltip img').length"), 0);
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn keys_select_an_owner_and_show_its_bytes() {
+    let (server, browser) = with_slot();
+    allocate(&server, "a", 1).ok();
+    allocate(&server, "b", 2).ok();
+    server.send("PUT", "/api/v1/slots/s/owners/b/pages/1", &[], b"hi there").ok();
+    browser.await_text("#owners-count", "2");
+    browser.press("#managed-map", &Key::Right);
+    browser.await_text("#holder", "Pages 1");
+    browser.press("#managed-map", &Key::Right);
+    browser.await_text("#holder", "Pages 2");
+    browser.fill("#page-number", &format!("1{}", Key::Enter));
+    browser.await_text("#page-bytes", "0000 68 69 20 74 68 65 72 65 hi there");
+    browser.press("#managed-map", &Key::Escape);
+    browser.await_text("#primer", "Click a segment");
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn tables_sort_and_filter_and_updates_leave_the_user_alone() {
+    let (server, browser) = with_slot();
+    for (owner, count) in [("join 10", 3), ("join 9", 1), ("sort", 2)] {
+        allocate(&server, owner, count).ok();
+    }
+    let names = "#owners .holder";
+    browser.await_text(names, "join 10 sort join 9");
+    browser.click("#owners [data-sort=Owner]");
+    browser.await_text(names, "join 9 join 10 sort");
+    browser.click("#owners [data-sort=Pages]");
+
+    browser.press("#owners-filter", "JOIN");
+    browser.await_text(names, "join 10 join 9");
+    allocate(&server, "join 9", 5).ok();
+    browser.await_text(names, "join 9 join 10");
+    browser.await_true("document.activeElement.value === 'JOIN'");
+
+    // The row that has the focus and the selected text is overtaken.
+    browser.run("const name = document.querySelector('#owners .holder'); name.focus(); getSelection().selectAllChildren(name.lastChild)");
+    allocate(&server, "join 10", 50).ok();
+    browser.await_text(names, "join 10 join 9");
+    browser.await_true("document.activeElement.title === 'join 9' && String(getSelection()) === 'join 9'");
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn it_says_when_the_server_is_gone_and_follows_the_next_one() {
+    let (server, browser) = with_slot();
+    allocate(&server, "old", 1).ok();
+    browser.await_text("#owners", "old");
+    let flags = format!("{SMALL} --listen {}", server.url.trim_start_matches("http://"));
+    drop(server);
+    browser.await_text("#connection", "Disconnected");
+    browser.await_text("#trouble", "The server cannot be reached.");
+
+    let server = Server::start(&flags);
+    server.post("/slots", json!({"id": "fresh"})).ok();
+    browser.await_text("#connection", "Live");
+    browser.await_text("#event-list", "\"fresh\" was allocated");
+    browser.await_text("#owners", "Nobody holds");
+    browser.expect_errors("net::ERR_");
+    drop(browser);
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn it_fits_any_width_labels_its_controls_and_keeps_its_theme() {
+    let (server, browser) = with_slot();
+    allocate(&server, &"long".repeat(250), 600).problem(409, "exceeds_slot_pages");
+    allocate(&server, &"long".repeat(250), 6).ok();
+    browser.click("#owners .holder");
+    for width in [400, 800, 1280, 2560] {
+        browser.set_width(width);
+        browser.await_true(&format!(
+            "innerWidth === {width} && document.documentElement.scrollWidth <= innerWidth"
+        ));
+    }
+    let unlabelled = "[...document.querySelectorAll('input, select, button')]
+        .filter((it) => !(it.labels.length || it.ariaLabel || it.tagName === 'BUTTON' && it.textContent))";
+    assert_eq!(browser.run(&format!("return {unlabelled}.map((it) => it.outerHTML)")), json!([]));
+
+    let theme = "document.documentElement.dataset.theme";
+    let first = browser.run(&format!("return {theme}"));
+    browser.click("#theme");
+    browser.open(&server.url);
+    browser.await_true(&format!("{theme} !== {first}"));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn mounted_under_a_prefix_it_is_live_and_offers_no_change() {
+    let config = Config { managed_memory: 8 << 20, network_memory: 0, ..Config::default() };
+    let task_manager = TaskManager::new(config).unwrap();
+    let slot = task_manager.allocate_slot(SlotRequest::default()).unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let _inside = runtime.enter();
+    let app = Router::new().nest("/debug/memory", Dashboard::new(task_manager).into_router());
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}/debug/memory", listener.local_addr().unwrap());
+    runtime.spawn(axum::serve(listener, app).into_future());
+
+    let browser = Browser::at(&url);
+    let _pages = slot.memory().owner("memtable").unwrap().allocate(3).unwrap();
+    browser.click("#owners .holder");
+    browser.await_text("#holder", "Pages 3");
+    let page = browser.text("body");
+    assert!(page.contains("Read-only"));
+    for control in ["Reset", "Scenarios", "Free", "Show its bytes"] {
+        assert!(!page.contains(control), "{control}");
+    }
+}

@@ -1,0 +1,46 @@
+use std::net::TcpStream;
+
+use super::{common::eventually, *};
+
+/// A viewer that has been admitted, and reads no further.
+fn stalled_viewer(server: &Server) -> TcpStream {
+    let mut connection = server.begin("GET", "/stream", "");
+    let mut status = [0; 12];
+    connection.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 200");
+    connection
+}
+
+#[cfg(unix)]
+#[test]
+fn one_viewer_too_many_is_refused_until_another_leaves() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.current.max(Some(2048)), ..files }).unwrap();
+    let server = Server::start(SMALL);
+    let mut viewers: Vec<_> = (0..1000).map(|_| stalled_viewer(&server)).collect();
+    assert!(server.get("/stream").problem(429, "limit_exceeded").contains("1000 viewers"));
+
+    viewers.pop();
+    let url = format!("{}/api/v1/stream", server.url);
+    eventually(|| (server.agent.get(&url).call().unwrap().status() == 200).then_some(()));
+}
+
+#[test]
+fn a_viewer_that_stops_reading_holds_nobody_up_and_skips_ahead() {
+    let server = with_slot();
+    for owner in 0..500 {
+        allocate(&server, &format!("{owner:x<1000}"), 1).ok();
+    }
+    // Frames of half a megabyte soon fill the sockets between the server and the laggard.
+    let (mut laggard, mut viewer) = (Viewer::of(&server), Viewer::of(&server));
+    let reserved = |frame: &Value| frame["slots"][0]["owners"][500]["reserved_bytes"].as_u64();
+    for bytes in 1..=40 {
+        server.post("/slots/s/owners/z/reservation", json!({"bytes": 1})).ok();
+        viewer.until(|frame| reserved(frame) == Some(bytes));
+    }
+    let seen =
+        std::iter::repeat_with(|| laggard.until(|_| true)).position(|frame| reserved(&frame) == Some(40));
+    assert!(seen < Some(35), "it was sent {seen:?} frames");
+}
