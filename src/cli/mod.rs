@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod input;
 mod serve;
 mod sizes;
 mod token;

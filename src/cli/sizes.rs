@@ -1,8 +1,13 @@
 //! The flags of `serve` that size the TaskManager.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use segmentry::{Config, MemorySize};
+use segmentry::{
+    Config, MemorySize,
+    flink::{self, ConfigFile, MAX_CONFIG_BYTES},
+};
+
+use super::input;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Memory (sizes are bytes or use Flink's units: 1g is 2^30)")]
@@ -25,11 +30,24 @@ pub struct SizeFlags {
     /// How long a request for exclusive buffers may wait [default: 30s]
     #[arg(long, env = "SEGMENTRY_BUFFER_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
     buffer_timeout: Option<Duration>,
+    /// Take the defaults of the flags above from this Flink config, as `segmentry check` reads it
+    #[arg(long, env = "SEGMENTRY_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Override a setting of that config, or of Flink's stock one. The variable has one per line
+    #[arg(
+        short = 'D',
+        env = "SEGMENTRY_D",
+        hide_env_values = true,
+        value_name = "KEY=VALUE",
+        value_delimiter = '\n'
+    )]
+    overrides: Vec<String>,
 }
 
 impl SizeFlags {
     pub fn config(&self) -> anyhow::Result<Config> {
-        let base = Config::default();
+        let is_from_flink = self.config.is_some() || !self.overrides.is_empty();
+        let base = if is_from_flink { self.flinks_sizes()? } else { Config::default() };
         Ok(Config {
             managed_memory: self.managed_memory.map_or(base.managed_memory, |size| size.0),
             network_memory: self.network_memory.map_or(base.network_memory, |size| size.0),
@@ -37,6 +55,22 @@ impl SizeFlags {
             slots: self.slots.unwrap_or(base.slots),
             slot_timeout: self.slot_timeout.unwrap_or(base.slot_timeout),
             buffer_timeout: self.buffer_timeout.unwrap_or(base.buffer_timeout),
+        })
+    }
+
+    fn flinks_sizes(&self) -> anyhow::Result<Config> {
+        let name = self.config.as_deref().map(|path| path.to_string_lossy()).unwrap_or_default();
+        let bytes = self.config.as_deref().map(|path| input::read(path, MAX_CONFIG_BYTES)).transpose()?;
+        let file = bytes.as_deref().map(|bytes| ConfigFile { name: &name, bytes });
+        let config = flink::Config::load(file, &input::overrides(&self.overrides)?, None)?;
+        let (model, default) = (config.memory_model()?, Config::default());
+        Ok(Config {
+            managed_memory: model.managed,
+            network_memory: model.network,
+            segment_size: model.segment_size as usize,
+            slots: model.slots as u32,
+            slot_timeout: config.slot_timeout()?.unwrap_or(default.slot_timeout),
+            buffer_timeout: config.buffer_timeout()?.unwrap_or(default.buffer_timeout),
         })
     }
 }

@@ -39,7 +39,10 @@ pub fn routes(spec: OpenApi) -> Router<App> {
 async fn asset(Prefix(prefix): Prefix, Path(file): Path<String>) -> Result<impl IntoResponse, StatusCode> {
     // Swagger UI would send the document's address to an online validator.
     let config = Config::from(format!("{prefix}/api/openapi.json")).validator_url("none").use_base_layout();
-    let file = utoipa_swagger_ui::serve(&file, Arc::new(config.try_it_out_enabled(true).default_models_expand_depth(0)));
+    let file = utoipa_swagger_ui::serve(
+        &file,
+        Arc::new(config.try_it_out_enabled(true).default_models_expand_depth(0)),
+    );
     let file = file.ok().flatten().ok_or(StatusCode::NOT_FOUND)?;
     Ok(([(header::CONTENT_TYPE, file.content_type)], file.bytes))
 }

@@ -56,6 +56,28 @@ fn sizes_need_not_be_multiples_and_flags_win_over_variables() {
 }
 
 #[test]
+fn a_flink_config_sizes_the_pools_and_flags_win_over_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = folder.path().join("config.yaml");
+    std::fs::write(&config, "taskmanager:\n  memory.process.size: 1728m\ns3.secret-key: hunter2\n").unwrap();
+    let start = |flags: &str| {
+        let mut command = Server::command();
+        command.arg("--config").arg(&config).args(flags.split(' '));
+        command
+    };
+    let state = Server::spawn(&mut start("-D taskmanager.numberOfTaskSlots=2 --network-memory 1m")).state();
+    let sizes = json!([
+        state["managed"]["total_bytes"],
+        state["default_slot_bytes"],
+        state["network"]["total_segments"]
+    ]);
+    assert_eq!(sizes, json!([536_870_920, 268_435_460, 32]));
+
+    let message = failure(&mut start("-Dtaskmanager.memory.managed.size=1.5g"));
+    assert!(message.contains("1536m") && !message.contains("hunter2"), "{message}");
+}
+
+#[test]
 #[cfg(unix)]
 fn a_signal_ends_it_despite_open_streams_and_waiters() {
     use rustix::process::{Pid, Signal, kill_process};

@@ -23,7 +23,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let rounds = env::args().nth(1).map_or(Ok(usize::MAX), |rounds| rounds.parse())?;
     let config = Config { managed_memory: 64 << 20, network_memory: 0, slots: 1, ..Config::default() };
     let task_manager = TaskManager::new(config)?;
-    let slot = task_manager.allocate_slot(SlotRequest { id: Some("datafusion"), ..SlotRequest::default() })?;
+    let slot =
+        task_manager.allocate_slot(SlotRequest { id: Some("datafusion"), ..SlotRequest::default() })?;
 
     let app = Router::new().nest("/memory", Dashboard::new(task_manager).into_router());
     let listener = TcpListener::bind("127.0.0.1:3000").await?;
