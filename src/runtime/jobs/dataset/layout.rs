@@ -30,7 +30,6 @@ struct Shape {
 /// One way to read the file. Of two, the greater is the likelier.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
-    is_table: bool,
     rows_agree: bool,
     header_line: Reverse<u64>,
     width: usize,
@@ -45,7 +44,7 @@ pub(super) fn detect(start: &[u8], is_whole: bool, options: &UploadOptions) -> R
     let mut fits: Vec<_> = delimiters.iter().filter_map(fit).collect();
     fits.sort_by(|(a, _), (b, _)| b.cmp(a));
     match &fits[..] {
-        [(best, one), (next, other), ..] if best == next && best.is_table && best.rows_agree => {
+        [(best, one), (next, other), ..] if best == next && best.rows_agree => {
             let [one, other] = [one, other].map(|delimiter| format!("{delimiter:?}").to_lowercase());
             Err(JobError::invalid(format!(
                 "The file has {} columns whether a {one} or a {other} separates them. \
@@ -82,14 +81,14 @@ fn sample(start: &[u8], is_whole: bool, delimiter: Delimiter) -> Vec<Shape> {
     shapes
 }
 
+/// `None` if this delimiter finds only one column.
 fn fit(rows: &[Shape], header_line: Option<u64>) -> Option<Fit> {
     let at = match header_line {
         Some(line) => rows.iter().position(|row| row.line >= line)?,
         None => below_title(rows).unwrap_or(0),
     };
     let (header, body) = rows[at..].split_first()?;
-    Some(Fit {
-        is_table: header.fields > 1,
+    (header.fields > 1).then(|| Fit {
         rows_agree: body.iter().all(|row| row.fields == header.fields),
         header_line: Reverse(header.line),
         width: header.fields,
