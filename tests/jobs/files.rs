@@ -96,7 +96,7 @@ fn a_key_names_exactly_one_column() {
     assert_eq!(refusal("x"), "The key is ambiguous: columns 3 and 4 of dataset-1 are both named \"x\".");
     assert_eq!(
         refusal("y"),
-        r#"There is no column "y" in dataset-1. Its columns are ["id", "ID", "x", "x"]."#
+        r#"There is no column "y" in dataset-1. Its header, on line 1, has ["id", "ID", "x", "x"]."#
     );
 }
 
@@ -111,6 +111,8 @@ fn numbers_compare_exactly_and_empty_keys_come_first() {
 
     let input = server.dataset("k\n10\n9\n\nn/a\n");
     assert_eq!(server.output_of(json!({"kind": "sort", "input": input, "key": "k"})), "k\n10\n9\nn/a\n");
+    let description = &server.get("/jobs/job-2").ok()["description"];
+    assert_eq!(description, r#"sort dataset-2 by "k", as text because of "n/a" in row 3 (line 5)"#);
     let as_numbers =
         server.post("/jobs", json!({"kind": "sort", "input": input, "key": "k", "key_type": "number"}));
     assert!(as_numbers.problem(400, "invalid_argument").contains("\"n/a\" in row 3 (line 5)"));

@@ -24,7 +24,8 @@ const SAMPLES_PER_RANGE: usize = 100;
 
 pub(super) fn sort(context: &Context, request: &SortRequest, input: Arc<Dataset>) -> Result<Admitted> {
     let input = input.keyed_by(&request.key, request.key_type)?;
-    let description = format!("sort {}", input.describe());
+    let surprise = input.surprise().filter(|_| request.key_type.is_none());
+    let description = format!("sort {}{}", input.describe(), surprise.unwrap_or_default());
     let goal = Goal::Rows(input.dataset.about.rows, input.key_type());
     let header = input.dataset.header.clone();
 

@@ -25,6 +25,15 @@ pub(super) struct Cell {
     line: u64,
 }
 
+impl Cell {
+    /// Whether someone may have taken its column for numbers, as with `12 kg`, or `n/a` further down.
+    pub fn may_surprise(&self) -> bool {
+        self.row > 1
+            || self.excerpt.starts_with(|c: char| !c.is_alphabetic())
+                && self.excerpt.contains(char::is_numeric)
+    }
+}
+
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} in row {} (line {})", self.excerpt, self.row, self.line)

@@ -4,7 +4,10 @@ use std::cmp::Reverse;
 
 use strum::VariantArray;
 
-use super::{number::Number, splitter::Splitter};
+use super::{
+    number::Number,
+    splitter::{Row, Splitter},
+};
 use crate::jobs::{Delimiter, JobError, UploadOptions, error::Result, table};
 
 /// How many rows are looked at.
@@ -59,7 +62,7 @@ pub(super) fn detect(start: &[u8], is_whole: bool, options: &UploadOptions) -> R
 
 fn sample(start: &[u8], is_whole: bool, delimiter: Delimiter) -> Vec<Shape> {
     let (mut splitter, mut shapes) = (Splitter::new(delimiter), Vec::new());
-    let mut take = |row: super::splitter::Row| {
+    let mut take = |row: &Row| {
         let values = || table::fields(row.text).map(table::unquote);
         let is_number =
             |value: &[u8]| b".,".iter().any(|&mark| Number::parse(value.trim_ascii(), mark).is_some());

@@ -7,7 +7,7 @@ mod number;
 mod splitter;
 mod upload;
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use column::Content;
 pub(super) use generate::generate;
@@ -62,7 +62,7 @@ impl Dataset {
 
     /// An exact match wins, so columns that differ only in case or padding can be told apart.
     fn find_column(&self, name: &str) -> Result<usize> {
-        let DatasetSnapshot { id, columns, .. } = &self.about;
+        let DatasetSnapshot { id, columns, header_line, .. } = &self.about;
         for form in [str::to_owned, |name: &str| name.trim().to_lowercase()] {
             let wanted = form(name);
             let mut matches = (0..columns.len()).filter(|&column| form(&columns[column]) == wanted);
@@ -82,7 +82,7 @@ impl Dataset {
         let more = if columns.len() > LISTED_COLUMNS { " and more" } else { "" };
         let name = column::excerpt(name.as_bytes());
         Err(JobError::invalid(format!(
-            "There is no column {name:?} in {id}. Its columns are {listed:?}{more}."
+            "There is no column {name:?} in {id}. Its header, on line {header_line}, has {listed:?}{more}."
         )))
     }
 }
@@ -108,6 +108,14 @@ impl Keyed {
             about.name.as_ref().unwrap_or(&about.id),
             column::excerpt(about.columns[self.column].as_bytes())
         )
+    }
+
+    /// Why keys that look like numbers are not.
+    pub fn surprise(&self) -> Option<String> {
+        match &self.dataset.contents[self.column] {
+            Content::Text(cell) if cell.may_surprise() => Some(format!(", as text because of {cell}")),
+            _ => None,
+        }
     }
 
     /// Calls `take` with each row's key, the row, and its position in the file.
@@ -156,7 +164,7 @@ impl Keyed {
         let value = table::unquote(table::fields(row).nth(self.column).ok_or(TempError::Corrupt)?);
         buffer.clear();
         match (self.decimal_mark, value) {
-            (None, std::borrow::Cow::Borrowed(text)) => return Ok(text),
+            (None, Cow::Borrowed(text)) => return Ok(text),
             (None, text) => buffer.extend_from_slice(&text),
             (Some(mark), value) => match value.trim_ascii() {
                 [] => {}

@@ -16,7 +16,7 @@ pub(super) struct Number<'a> {
 
 impl<'a> Number<'a> {
     /// Reads all of `text`, in which `mark` stands before the fraction.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a [u8], mark: u8) -> Option<Self> {
         let (negative, rest) = split_sign(text);
         let (whole, rest) = split_digits(rest);
@@ -58,10 +58,11 @@ impl<'a> Number<'a> {
         if magnitude.abs() > NEAR {
             key.extend_from_slice(&(magnitude ^ i64::MIN).to_be_bytes());
         }
-        let mut digits = whole.iter().chain(fraction).map(|digit| digit - b'0');
-        while let Some(tens) = digits.next() {
-            key.push(1 + 10 * tens + digits.next().unwrap_or(0));
-        }
+        let digit = |at: usize| {
+            whole.get(at).or_else(|| fraction.get(at - whole.len())).map_or(0, |digit| digit - b'0')
+        };
+        let pairs = 0..(whole.len() + fraction.len()).div_ceil(2);
+        key.extend(pairs.map(|pair| 1 + 10 * digit(2 * pair) + digit(2 * pair + 1)));
         if self.negative {
             // The end must sort after any digit: -1 is above -1.5.
             key.push(0);

@@ -60,7 +60,7 @@ impl Splitter {
     }
 
     /// Calls `take` with each row that ends in `bytes`. Empty lines are no rows.
-    pub fn feed(&mut self, mut bytes: &[u8], take: &mut impl FnMut(Row) -> Result<()>) -> Result<()> {
+    pub fn feed(&mut self, mut bytes: &[u8], take: &mut impl FnMut(&Row) -> Result<()>) -> Result<()> {
         while let Some(&first) = bytes.first() {
             let used = if self.partial.is_some() {
                 self.parse(bytes, take)?
@@ -80,7 +80,7 @@ impl Splitter {
     }
 
     /// Ends the file, whose last line need not have ended.
-    pub fn finish(mut self, take: &mut impl FnMut(Row) -> Result<()>) -> Result<()> {
+    pub fn finish(mut self, take: &mut impl FnMut(&Row) -> Result<()>) -> Result<()> {
         self.feed(b"\n", take)?;
         match self.partial {
             None => Ok(()),
@@ -92,7 +92,7 @@ impl Splitter {
     }
 
     #[inline]
-    fn take_plain(&mut self, line: &[u8], take: &mut impl FnMut(Row) -> Result<()>) -> Result<()> {
+    fn take_plain(&mut self, line: &[u8], take: &mut impl FnMut(&Row) -> Result<()>) -> Result<()> {
         let (text, fields) = if self.delimiter == b',' {
             (line, memchr_iter(b',', line).count() + 1)
         } else {
@@ -103,11 +103,11 @@ impl Splitter {
             (&self.encoded[..], fields)
         };
         self.check_size(text.len(), fields)?;
-        take(Row { text, fields, line: self.line, quoted: false })
+        take(&Row { text, fields, line: self.line, quoted: false })
     }
 
     /// Gives the parser `bytes`, and says how many it used. A row's line end is left to be counted.
-    fn parse(&mut self, bytes: &[u8], take: &mut impl FnMut(Row) -> Result<()>) -> Result<usize> {
+    fn parse(&mut self, bytes: &[u8], take: &mut impl FnMut(&Row) -> Result<()>) -> Result<usize> {
         let mut row = self.partial.take().unwrap_or_default();
         let (result, used, written, ended) =
             self.parser.read_record(bytes, &mut self.values[row.bytes..], &mut self.ends[row.fields..]);
@@ -123,7 +123,7 @@ impl Splitter {
                     &mut self.encoded,
                 );
                 self.check_size(self.encoded.len(), fields)?;
-                take(Row { text: &self.encoded, fields, line: self.line, quoted })?;
+                take(&Row { text: &self.encoded, fields, line: self.line, quoted })?;
                 self.line += memchr_iter(b'\n', &self.values[..bytes]).count() as u64;
                 return Ok(used - 1);
             }

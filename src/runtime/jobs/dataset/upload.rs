@@ -1,6 +1,9 @@
 //! Reads a user's CSV file, in one pass that also checks all of it.
 
-use std::io::{BufRead, Read};
+use std::{
+    cell::OnceCell,
+    io::{BufRead, Read},
+};
 
 use super::{
     Dataset,
@@ -16,6 +19,7 @@ use crate::{
         table::{self, Part, TableWriter},
     },
     operator::TempSpace,
+    refusal::counted,
 };
 
 /// The longest header. It is sent to every viewer.
@@ -37,9 +41,9 @@ pub(in crate::runtime::jobs) fn read(
     ensure_text(start)?;
     let Layout { delimiter, header_line } = layout::detect(start, is_whole, options)?;
 
-    let file = std::cell::OnceCell::new();
+    let file = OnceCell::new();
     let mut body = None::<Body>;
-    let mut take = |row: Row| match &mut body {
+    let mut take = |row: &Row| match &mut body {
         Some(body) => body.push(row),
         None if row.line < header_line || row.is_empty(usize::MAX) => Ok(()),
         None if row.text.len() > MAX_HEADER_BYTES => {
@@ -47,7 +51,7 @@ pub(in crate::runtime::jobs) fn read(
         }
         None => {
             let table = TableWriter::new(temp, row.text)?;
-            body = Some(Body::below(&row, file.get_or_init(|| table).part(0)));
+            body = Some(Body::below(row, file.get_or_init(|| table).part(0)));
             Ok(())
         }
     };
@@ -131,14 +135,14 @@ impl<'a> Body<'a> {
     }
 
     #[inline]
-    fn push(&mut self, row: Row) -> Result<()> {
+    fn push(&mut self, row: &Row) -> Result<()> {
         if row.is_empty(self.evidence.len()) {
             self.empty_rows += 1;
             return Ok(());
         }
         self.rows += 1;
         if row.fields != self.evidence.len() {
-            return Err(self.refuse_ragged(&row));
+            return Err(self.refuse_ragged(row));
         }
         for (evidence, field) in self.evidence[..self.undecided].iter_mut().zip(table::fields(row.text)) {
             if !evidence.is_settled() {
@@ -161,7 +165,7 @@ impl<'a> Body<'a> {
             "Row {} (line {}) has {}, but the header on line {} has {}: {:?}.{hint}",
             self.rows,
             row.line,
-            crate::refusal::counted(row.fields as u64, "field"),
+            counted(row.fields as u64, "field"),
             self.header_line,
             self.evidence.len(),
             column::excerpt(&self.header),
