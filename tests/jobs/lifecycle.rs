@@ -63,6 +63,10 @@ fn subtasks_share_a_users_slot_evenly_and_leave_its_owners_alone() {
         ended["operators"].as_array().unwrap().iter().all(|operator| operator["peak_pages"] == 20),
         "{ended}"
     );
+    let crowd = json!({"kind": "sort", "input": input, "key": "key", "parallelism": 20, "slot": "mine"});
+    assert!(
+        server.post("/jobs", crowd).problem(409, "below_minimum_memory").contains("managed_memory of 560k")
+    );
     let slot = server.get("/slots/mine").ok();
     assert!(slot["available_bytes"] == 60 * 4096 && slot["tasks"] == json!([]), "{slot}");
 }
@@ -72,9 +76,14 @@ fn a_refused_job_leaves_nothing_behind() {
     let server = Server::start(SMALL);
     let input = server.dataset("k\n1\n");
     for (options, status, code, cause) in [
-        (json!({"managed_memory": "6m", "parallelism": 3}), 409, "insufficient_slot_budget", "2 MiB short"),
+        (
+            json!({"managed_memory": "6m", "parallelism": 5}),
+            409,
+            "insufficient_slot_budget",
+            "--managed-memory 30m",
+        ),
         (json!({"managed_memory": "16k"}), 409, "below_minimum_memory", "the minimum is 5 pages"),
-        (json!({"parallelism": 100}), 409, "insufficient_network_buffers", "Insufficient number"),
+        (json!({"parallelism": 100}), 409, "insufficient_network_buffers", "--network-memory 1596k"),
         (json!({"slot": "none"}), 404, "slot_not_found", "none"),
         (json!({"input": "none"}), 404, "dataset_not_found", "none"),
         (json!({"slot": "s", "managed_memory": 1}), 400, "invalid_argument", "not both"),

@@ -53,3 +53,45 @@ fn a_slow_producer_keeps_to_its_rate_and_its_records_do_not_wait_for_a_full_buff
     );
     assert_eq!(running["tasks"][0]["blocked_ms"], 0);
 }
+
+/// Two vertices with a hash edge between them, on one TaskManager.
+fn plan_job(parallelism: u32, duration: &str) -> Value {
+    let input = json!({"num": 0, "id": "a", "ship_strategy": "HASH", "exchange": "pipelined_bounded"});
+    let nodes = json!([
+        {"id": "a", "parallelism": parallelism, "description": "Source"},
+        {"id": "b", "parallelism": parallelism, "description": "Sink", "inputs": [input]},
+    ]);
+    json!({"kind": "plan", "plan": {"plan": {"type": "STREAMING", "nodes": nodes}}, "duration": duration,
+        "overrides": {"taskmanager.numberOfTaskSlots": parallelism}})
+}
+
+#[test]
+fn a_plan_fills_its_pools_and_makes_room_for_other_jobs() {
+    let server = Server::start(SMALL);
+    let job = server.submit(plan_job(12, "1h"));
+    let full = server.await_state(|state| {
+        state["network"]["pools"].as_array().unwrap().iter().all(|pool| pool["used"] == pool["size"])
+    });
+    assert!(
+        full["network"]["required_segments"] == 12 * (13 + 1) && full["network"]["available_segments"] == 0
+    );
+    assert_eq!(server.sorted("k\n2\n1\n", "k"), "k\n1\n2\n");
+    assert_eq!(server.delete(&format!("/jobs/{job}")).ok()["state"], "cancelled");
+    server.assert_all_returned();
+
+    assert_eq!(server.await_end(&server.submit(plan_job(2, "50ms")))["state"], "finished");
+    server.assert_all_returned();
+}
+
+#[test]
+fn a_plan_that_does_not_fit_names_the_pool_that_is_refused() {
+    let server = Server::start(SMALL);
+    let detail = server.post("/jobs", plan_job(16, "1h")).problem(409, "insufficient_network_buffers");
+    assert!(
+        detail.contains("required 17, but only 1 available") && detail.contains("Source #15"),
+        "{detail}"
+    );
+    // The whole plan requires 16 * (17 + 1) segments of 4k.
+    assert!(detail.contains("--network-memory 1152k"), "{detail}");
+    server.assert_all_returned();
+}

@@ -18,13 +18,26 @@ pub(crate) struct Booking {
 }
 
 impl Booking {
-    /// Books at once, or is refused.
-    pub fn new(network: &NetworkBufferPool, spec: &PoolSpec) -> Result<Self, Refusal> {
-        let PoolSpec { ref name, required, max, subpartitions, exclusive } = *spec;
-        let pool = network
-            .create_pool(name, PoolConfig { max, subpartitions, ..PoolConfig::requiring(required) })?;
-        let exclusive = (exclusive > 0).then(|| network.request_exclusive(name, exclusive)).transpose()?;
-        Ok(Self { pool, required, exclusive })
+    /// Books them in order, at once. If one is refused none is kept, and its `needed_bytes` is enough for all.
+    pub fn all(network: &NetworkBufferPool, specs: &[PoolSpec]) -> Result<Vec<Self>, Refusal> {
+        let mut unbooked = Self::segments(specs);
+        let book = |&PoolSpec { ref name, required, max, subpartitions, exclusive }| {
+            let mut and_the_rest = |segments: u32| {
+                unbooked -= u64::from(segments);
+                let bytes = unbooked.saturating_mul(network.segment_size() as u64);
+                move |refusal| needing_also(refusal, bytes)
+            };
+            let config = PoolConfig { max, subpartitions, ..PoolConfig::requiring(required) };
+            let pool = network.create_pool(name, config).map_err(and_the_rest(required))?;
+            let request = (exclusive > 0).then(|| network.request_exclusive(name, exclusive));
+            Ok(Self { pool, required, exclusive: request.transpose().map_err(and_the_rest(exclusive))? })
+        };
+        specs.iter().map(book).collect()
+    }
+
+    /// How many segments that books.
+    pub fn segments(specs: &[PoolSpec]) -> u64 {
+        specs.iter().map(|spec| u64::from(spec.required) + u64::from(spec.exclusive)).sum()
     }
 
     /// Waits until all that was booked is in hand, for at most `timeout` at a time.
@@ -47,4 +60,12 @@ impl Booking {
         drop(buffers);
         Ok((pool, exclusive))
     }
+}
+
+/// The refusal of one step of a job, with a size that also fits the `bytes` of its later steps.
+pub(crate) fn needing_also(mut refusal: Refusal, bytes: u64) -> Refusal {
+    if let Some(shortage) = &mut refusal.shortage {
+        shortage.needed_bytes = shortage.needed_bytes.and_then(|needed| needed.checked_add(bytes));
+    }
+    refusal
 }

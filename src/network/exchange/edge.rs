@@ -4,11 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Booking, InputGate, Interrupt, ResultPartition, Stop, Stopwatch, inbox::Inbox};
 use crate::{
-    Name, Refusal,
-    network::{
-        NetworkBufferPool,
-        sizing::{BufferSettings, Exchange, PoolSpec},
-    },
+    Name,
+    network::sizing::{BufferSettings, Exchange, GateSize, PoolSpec},
 };
 
 /// A task at one end of an edge.
@@ -21,64 +18,56 @@ pub(crate) struct Endpoint {
     pub waits: Arc<Stopwatch>,
 }
 
-/// An edge whose segments are booked.
 pub(crate) struct Edge {
-    producers: Vec<(Endpoint, Booking)>,
-    consumers: Vec<(Endpoint, Booking)>,
-    exclusive_per_channel: u32,
+    pub producers: Vec<Endpoint>,
+    pub consumers: Vec<Endpoint>,
 }
 
 impl Edge {
-    /// Books what Flink would for the same tasks, or is refused and keeps nothing.
-    pub fn book(
-        network: &NetworkBufferPool,
-        producers: Vec<Endpoint>,
-        consumers: Vec<Endpoint>,
-    ) -> Result<Self, Refusal> {
-        let subpartitions = consumers.len() as u32;
-        let partition = BufferSettings::default().partition(Exchange::Pipelined, subpartitions);
-        let gate = BufferSettings::default().gate(Exchange::Pipelined, producers.len() as u32);
-        let mut edge = Self {
-            producers: Vec::new(),
-            consumers: Vec::new(),
-            exclusive_per_channel: gate.exclusive_per_channel,
-        };
-        for producer in producers {
+    /// What Flink would book for the same tasks: the producers' pools, then the consumers'.
+    pub fn pools(&self) -> impl Iterator<Item = PoolSpec> {
+        let subpartitions = self.consumers.len() as u32;
+        let (partition, gate) =
+            (BufferSettings::default().partition(Exchange::Pipelined, subpartitions), self.gate());
+        let partitions = self.producers.iter().map(move |producer| {
             let name = producer.name.clone();
-            let spec =
-                PoolSpec { name, required: partition.min, max: partition.max, subpartitions, exclusive: 0 };
-            edge.producers.push((producer, Booking::new(network, &spec)?));
-        }
-        for consumer in consumers {
-            let remote = edge.producers.iter().filter(|(producer, _)| producer.slot != consumer.slot).count();
+            PoolSpec { name, required: partition.min, max: partition.max, subpartitions, exclusive: 0 }
+        });
+        partitions.chain(self.consumers.iter().map(move |consumer| {
+            let remote = self.producers.iter().filter(|producer| producer.slot != consumer.slot).count();
             let (name, exclusive) = (consumer.name.clone(), gate.exclusive(remote as u32));
-            let spec = PoolSpec { name, required: gate.min, max: gate.max, subpartitions: 0, exclusive };
-            edge.consumers.push((consumer, Booking::new(network, &spec)?));
-        }
-        Ok(edge)
+            PoolSpec { name, required: gate.min, max: gate.max, subpartitions: 0, exclusive }
+        }))
     }
 
-    /// Waits for the segments, and gives each producer its partition and each consumer its gate.
+    /// Takes the bookings of [`pools`](Self::pools) and waits for their segments. Then it gives each producer
+    /// its partition and each consumer its gate.
     pub fn open(
         self,
+        bookings: &mut impl Iterator<Item = Booking>,
         stop: &Arc<Stop>,
         timeout: Duration,
     ) -> Result<(Vec<ResultPartition>, Vec<InputGate>), Interrupt> {
+        let (channels, credit) = (self.producers.len(), self.gate().exclusive_per_channel);
+        let pools =
+            bookings.take(channels + self.consumers.len()).map(|booking| booking.collect(stop, timeout));
+        let mut pools = pools.collect::<Result<Vec<_>, _>>()?;
         let (mut inboxes, mut gates) = (Vec::new(), Vec::new());
-        for (consumer, booking) in self.consumers {
-            let (floating, exclusive) = booking.collect(stop, timeout)?;
-            let credits = self
-                .producers
-                .iter()
-                .map(|(producer, _)| (producer.slot != consumer.slot).then_some(self.exclusive_per_channel));
+        for (consumer, (floating, exclusive)) in self.consumers.into_iter().zip(pools.split_off(channels)) {
+            let credits =
+                self.producers.iter().map(|producer| (producer.slot != consumer.slot).then_some(credit));
             let inbox = Arc::new(Inbox::new(floating, exclusive, credits));
-            gates.push(InputGate::new(inbox.clone(), self.producers.len(), stop.clone(), consumer.waits));
+            gates.push(InputGate::new(inbox.clone(), channels, stop.clone(), consumer.waits));
             inboxes.push(inbox);
         }
-        let partitions = self.producers.into_iter().enumerate().map(|(channel, (producer, booking))| {
-            let (pool, _) = booking.collect(stop, timeout)?;
-            Ok(ResultPartition::new(pool, &inboxes, channel, stop.clone(), producer.waits))
-        });
-        Ok((partitions.collect::<Result<_, Interrupt>>()?, gates))
+        let partitions =
+            self.producers.into_iter().zip(pools).enumerate().map(|(channel, (producer, (pool, _)))| {
+                ResultPartition::new(pool, &inboxes, channel, stop.clone(), producer.waits)
+            });
+        Ok((partitions.collect(), gates))
+    }
+
+    fn gate(&self) -> GateSize {
+        BufferSettings::default().gate(Exchange::Pipelined, self.producers.len() as u32)
     }
 }

@@ -19,7 +19,7 @@ mod partition;
 mod partitioner;
 mod waiting;
 
-pub(crate) use booking::Booking;
+pub(crate) use booking::{Booking, needing_also};
 pub(crate) use edge::{Edge, Endpoint};
 pub(crate) use gate::InputGate;
 pub(crate) use partition::ResultPartition;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     MemorySize,
-    network::exchange::Partitioner,
+    network::exchange::{Partitioner, needing_also},
     operator::{ExternalSort, HashJoin, Resources, SortMergeJoin},
 };
 
@@ -46,7 +46,7 @@ pub(super) fn sort(context: &Context, request: &SortRequest, input: Arc<Dataset>
             Ok(())
         })
     })?;
-    batch.graph.connect(&source, &sorts, "input")?;
+    batch.graph.connect(&source, &sorts, "input");
     batch.admit(JobKind::Sort, description, goal, &header)
 }
 
@@ -79,8 +79,8 @@ pub(super) fn join(
             Ok(move |ports: Ports, output: &mut Part| merge_join(join, ports, output))
         }),
     }?;
-    batch.graph.connect(&left, &joins, "left input")?;
-    batch.graph.connect(&right, &joins, "right input")?;
+    batch.graph.connect(&left, &joins, "left input");
+    batch.graph.connect(&right, &joins, "right input");
     batch.admit(kind, description, goal, &header)
 }
 
@@ -109,7 +109,7 @@ struct Batch<'a> {
     graph: Graph<TableWriter>,
     parallelism: usize,
     /// The most pages for each subtask, so that in a shared slot the quickest does not starve the others.
-    fair_pages: usize,
+    fair_pages: Option<usize>,
 }
 
 impl<'a> Batch<'a> {
@@ -128,9 +128,9 @@ impl<'a> Batch<'a> {
         let fair_pages = match placement {
             Placement::Shared(id) if parallelism > 1 => {
                 let available = task_manager.slot(id)?.memory().available_bytes();
-                available as usize / task_manager.config().segment_size / parallelism
+                Some(available as usize / task_manager.config().segment_size / parallelism)
             }
-            _ => usize::MAX,
+            _ => None,
         };
         Ok(Self { context, graph: Graph::new(context, &placement, parallelism)?, parallelism, fair_pages })
     }
@@ -162,9 +162,15 @@ impl<'a> Batch<'a> {
         prepare: impl Fn(Resources) -> Result<W>,
     ) -> Result<Vec<TaskId>> {
         // Never below the minimum, so that a refusal comes from the slot, with its figures and holders.
-        let max_pages = self.fair_pages.max(min_pages);
+        let max_pages = self.fair_pages.map_or(usize::MAX, |pages| pages.max(min_pages));
+        let min_bytes = (min_pages * self.context.task_manager.config().segment_size) as u64;
         self.graph.add(role, self.parallelism, |index, setup| -> Result<Body<TableWriter>> {
-            let work = prepare(setup.resources(&self.context.temp, max_pages)?)?;
+            let later_in_slot = self.fair_pages.map_or(0, |_| self.parallelism - index - 1) as u64;
+            let work =
+                prepare(setup.resources(&self.context.temp, max_pages)?).map_err(|error| match error {
+                    JobError::Refused(refusal) => needing_also(refusal, later_in_slot * min_bytes).into(),
+                    error => error,
+                })?;
             Ok(Box::new(move |_, ports, output| {
                 let mut part = output.part(index);
                 work(ports, &mut part)?;
@@ -174,8 +180,9 @@ impl<'a> Batch<'a> {
     }
 
     fn admit(self, kind: JobKind, description: String, goal: Goal, header: &[u8]) -> Result<Admitted> {
-        let (output, graph) = (TableWriter::new(&self.context.temp, header)?, self.graph);
-        let tasks = graph.tasks.clone();
+        let mut graph = self.graph;
+        let tasks = graph.book()?;
+        let output = TableWriter::new(&self.context.temp, header)?;
         let run = Box::new(move || graph.run(&output).map(|()| Some(output.finish())));
         Ok(Admitted { kind, description, goal, tasks, run })
     }

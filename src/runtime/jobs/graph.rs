@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     MemorySize, Name, SlotRequest, TaskEnvironment, TaskManager,
-    network::exchange::{Edge, Endpoint, InputGate, ResultPartition},
+    network::exchange::{Booking, Edge, Endpoint, InputGate, ResultPartition, needing_also},
     operator::{Resources, TempSpace},
 };
 
@@ -72,9 +72,10 @@ pub(super) type TaskId = usize;
 pub(super) struct Graph<S> {
     bodies: Vec<Body<S>>,
     edges: Vec<(Edge, Vec<TaskId>, Vec<TaskId>)>,
+    bookings: Vec<Booking>,
     environments: Vec<TaskEnvironment>,
     slots: Vec<JobSlot>,
-    pub tasks: Vec<Arc<Task>>,
+    tasks: Vec<Arc<Task>>,
     job: Name,
     control: Arc<Control>,
     task_manager: TaskManager,
@@ -100,7 +101,7 @@ impl<S: Sync> Graph<S> {
     /// A graph with room for `parallelism` subtasks of each kind.
     pub fn new(context: &super::Context, placement: &Placement, parallelism: usize) -> Result<Self> {
         let task_manager = context.task_manager.clone();
-        let slot = |_| {
+        let slot = |later: usize| {
             let (slot, owner) = match *placement {
                 Placement::Shared(id) => (task_manager.slot(id)?, None),
                 Placement::Own(bytes) => {
@@ -109,15 +110,19 @@ impl<S: Sync> Graph<S> {
                         managed_memory: Some(bytes),
                         ..Default::default()
                     };
-                    (task_manager.allocate_slot(request)?, Some(task_manager.clone()))
+                    let slot = task_manager.allocate_slot(request);
+                    (
+                        slot.map_err(|refusal| needing_also(refusal, bytes.saturating_mul(later as u64)))?,
+                        Some(task_manager.clone()),
+                    )
                 }
             };
             Ok(JobSlot { id: slot.id().clone(), owner, freed: Arc::default() })
         };
-        let slots = (0..parallelism).map(slot).collect::<Result<_>>()?;
-        let (bodies, edges, environments, tasks) = Default::default();
+        let slots = (0..parallelism).rev().map(slot).collect::<Result<_>>()?;
+        let (bodies, edges, bookings, environments, tasks) = Default::default();
         let (job, control) = (context.id.clone(), context.control.clone());
-        Ok(Self { bodies, edges, environments, slots, tasks, job, control, task_manager })
+        Ok(Self { bodies, edges, bookings, environments, slots, tasks, job, control, task_manager })
     }
 
     /// Adds `count` subtasks. `prepare` takes what the n-th needs from its slot, and gives its body.
@@ -149,8 +154,8 @@ impl<S: Sync> Graph<S> {
         Ok((first..self.tasks.len()).collect())
     }
 
-    /// Books an edge. The consumers' pools are named after `input`.
-    pub fn connect(&mut self, producers: &[TaskId], consumers: &[TaskId], input: &str) -> Result<()> {
+    /// Adds an edge. The consumers' pools are named after `input`.
+    pub fn connect(&mut self, producers: &[TaskId], consumers: &[TaskId], input: &str) {
         let producer = |&id: &TaskId| {
             let Task { name, slot, blocked, is_source, .. } = &*self.tasks[id];
             is_source.store(true, Relaxed);
@@ -160,21 +165,27 @@ impl<S: Sync> Graph<S> {
             let Task { name, slot, idle, .. } = &*self.tasks[id];
             Endpoint { name: format!("{name} {input}"), slot: slot.clone(), waits: idle.clone() }
         };
-        let (from, to) = (producers.iter().map(producer).collect(), consumers.iter().map(consumer).collect());
-        self.edges.push((
-            Edge::book(self.task_manager.network(), from, to)?,
-            producers.into(),
-            consumers.into(),
-        ));
-        Ok(())
+        let edge = Edge {
+            producers: producers.iter().map(producer).collect(),
+            consumers: consumers.iter().map(consumer).collect(),
+        };
+        self.edges.push((edge, producers.into(), consumers.into()));
+    }
+
+    /// Books the network buffers of all edges, which completes the graph. Gives its tasks.
+    pub fn book(&mut self) -> Result<Vec<Arc<Task>>> {
+        let pools: Vec<_> = self.edges.iter().flat_map(|(edge, ..)| edge.pools()).collect();
+        self.bookings = Booking::all(self.task_manager.network(), &pools)?;
+        Ok(self.tasks.clone())
     }
 
     /// Runs each task on a thread of its own, and returns when all have exited and everything is back.
     pub fn run(mut self, shared: &S) -> Result<()> {
         let mut ports: Vec<_> = self.tasks.iter().map(|_| Ports::default()).collect();
+        let mut bookings = self.bookings.drain(..);
         for (edge, producers, consumers) in self.edges.drain(..) {
             let (partitions, gates) =
-                edge.open(&self.control.stop, self.task_manager.config().buffer_timeout)?;
+                edge.open(&mut bookings, &self.control.stop, self.task_manager.config().buffer_timeout)?;
             producers.iter().zip(partitions).for_each(|(&id, partition)| ports[id].outputs.push(partition));
             consumers.iter().zip(gates).for_each(|(&id, gate)| ports[id].inputs.push(gate));
         }
@@ -246,9 +257,9 @@ mod tests {
                 })
             }))
         });
-        graph.connect(&source, &sinks.unwrap(), "input").unwrap();
+        graph.connect(&source, &sinks.unwrap(), "input");
 
-        let (tasks, goal) = (graph.tasks.clone(), Goal::Time(Default::default()));
+        let (tasks, goal) = (graph.book().unwrap(), Goal::Time(Default::default()));
         let run = Box::new(move || graph.run(&()).map(|()| None));
         let admitted = Admitted { kind: JobKind::Sort, description: String::new(), goal, tasks, run };
         let job = Job::start(context.id, admitted, context.control, task_manager.clone()).unwrap();

@@ -22,14 +22,11 @@ const STEP: Duration = Duration::from_millis(50);
 
 pub(super) fn admit(context: &Context, request: &PlanRequest) -> Result<Admitted> {
     let duration = Period::or(request.duration, DEFAULT_DURATION)?;
-    let book = |spec: &PoolSpec| {
-        let spec = PoolSpec { name: format!("{} {}", context.id, spec.name), ..*spec };
-        Booking::new(context.task_manager.network(), &spec)
-    };
-    let bookings = request.pools.iter().map(book).collect::<Result<Vec<_>, _>>()?;
-    let required =
-        request.pools.iter().map(|spec| u64::from(spec.required) + u64::from(spec.exclusive)).sum();
-    let (pools, segments) = (counted(bookings.len() as u64, "pool"), counted(required, "segment"));
+    let named = |spec: &PoolSpec| PoolSpec { name: format!("{} {}", context.id, spec.name), ..*spec };
+    let specs: Vec<_> = request.pools.iter().map(named).collect();
+    let bookings = Booking::all(context.task_manager.network(), &specs)?;
+    let (pools, segments) =
+        (counted(bookings.len() as u64, "pool"), counted(Booking::segments(&specs), "segment"));
     let (control, timeout) = (context.control.clone(), context.task_manager.config().buffer_timeout);
     Ok(Admitted {
         kind: JobKind::Plan,

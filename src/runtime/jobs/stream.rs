@@ -48,9 +48,9 @@ pub(super) fn admit(context: &Context, request: &StreamRequest) -> Result<Admitt
     let to = graph.add("consumer", consumers, |_, _| {
         Ok(Box::new(move |task, ports, stream| stream.consume(task, ports, consumer_rate)))
     })?;
-    graph.connect(&from, &to, "input")?;
+    graph.connect(&from, &to, "input");
 
-    let (control, tasks) = (context.control.clone(), graph.tasks.clone());
+    let (control, tasks) = (context.control.clone(), graph.book()?);
     let partitioner = Partitioner::Rebalance { consumers };
     let stream = Stream { control, duration, record: vec![b'x'; size.0 as usize], partitioner };
     let (from, to) = (counted(producers as u64, "producer"), counted(consumers as u64, "consumer"));

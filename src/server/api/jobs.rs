@@ -19,9 +19,13 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::datasets::send_csv;
+use super::{check::MAX_CHECK_BYTES, datasets::send_csv};
 use crate::{
-    jobs::{JobError, JobKind, JobRequest, JobSnapshot, JobState, JoinRequest, SortRequest, StreamRequest},
+    flink::CheckRequest,
+    jobs::{
+        JobError, JobKind, JobRequest, JobSnapshot, JobState, JoinRequest, Period, PlanRequest, SortRequest,
+        StreamRequest,
+    },
     operator::TempError,
     server::{
         App,
@@ -79,7 +83,13 @@ impl NewJob {
             JobKind::HashJoin => JobRequest::HashJoin(self.rest()?),
             JobKind::SortMergeJoin => JobRequest::SortMergeJoin(self.rest()?),
             JobKind::Stream => JobRequest::Stream(self.rest()?),
-            JobKind::Plan => return Err(ApiError::invalid("This build cannot read job plans.")),
+            JobKind::Plan => {
+                let duration = self.take("duration")?;
+                JobRequest::Plan(PlanRequest {
+                    pools: self.rest::<CheckRequest>()?.busiest_task_manager()?,
+                    duration,
+                })
+            }
         })
     }
 
@@ -110,12 +120,19 @@ impl PartialSchema for NewJob {
             (JobKind::HashJoin, JoinRequest::schema()),
             (JobKind::SortMergeJoin, JoinRequest::schema()),
             (JobKind::Stream, StreamRequest::schema()),
+            (JobKind::Plan, CheckRequest::schema()),
         ];
         let one_of = kinds.into_iter().fold(OneOfBuilder::new(), |one_of, (kind, schema)| {
             let RefOr::T(Schema::Object(fields)) = schema else { unreachable!("requests are structs") };
+            let fields = match kind {
+                JobKind::Plan => {
+                    ObjectBuilder::from(fields).property("duration", Period::schema()).required("plan")
+                }
+                _ => fields.into(),
+            };
             let kind = <&str>::from(kind);
             let tag = ObjectBuilder::new().schema_type(Type::String).enum_values(Some([kind]));
-            one_of.item(ObjectBuilder::from(fields).title(Some(kind)).property("kind", tag).required("kind"))
+            one_of.item(fields.title(Some(kind)).property("kind", tag).required("kind"))
         });
         Schema::from(
             one_of.examples([serde_json::json!({"kind": "sort", "input": "dataset-1", "key": "people"})]),
@@ -128,13 +145,17 @@ impl ToSchema for NewJob {
     fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
         SortRequest::schemas(schemas);
         StreamRequest::schemas(schemas);
+        CheckRequest::schemas(schemas);
     }
 }
 
 /// Start a job. One that cannot have its slots, least pages and network buffers is refused at once.
 #[utoipa::path(post, path = "/jobs", tag = "jobs", request_body = NewJob,
     responses((status = 200, description = "The job", body = JobSnapshot), ApiError))]
-async fn submit_job(State(app): State<App>, JsonBody(new): JsonBody<NewJob>) -> ApiResult<Json<JobSnapshot>> {
+async fn submit_job(
+    State(app): State<App>,
+    JsonBody(new): JsonBody<NewJob, MAX_CHECK_BYTES>,
+) -> ApiResult<Json<JobSnapshot>> {
     app.blocking(move |app| Ok(Json(app.jobs.submit(&new.into_request()?)?))).await
 }
 

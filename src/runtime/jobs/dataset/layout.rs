@@ -100,17 +100,17 @@ fn fit(rows: &[Shape], header_line: Option<u64>) -> Option<Fit> {
 
 /// The header's place, if what stands above it is surely no part of the table.
 fn below_title(rows: &[Shape]) -> Option<usize> {
-    let mut widths: Vec<_> = rows.iter().rev().take(rows.len().div_ceil(2)).map(|row| row.filled).collect();
-    widths.sort_unstable();
-    let width = *widths.get(widths.len() / 2)?;
-    let at = rows.iter().position(|row| {
-        row.filled >= width.max(2) && !(row.is_comment && row.fields != rows[rows.len() - 1].fields)
-    })?;
+    let usual = |count: fn(&Shape) -> usize| {
+        let mut counts: Vec<_> = rows[rows.len() / 2..].iter().map(count).collect();
+        counts.sort_unstable();
+        counts.get(counts.len().saturating_sub(1) / 2).copied()
+    };
+    let (fields, filled) = (usual(|row| row.fields)?, usual(|row| row.filled)?.max(2));
+    let at = rows.iter().position(|row| row.fields == fields && row.filled >= filled)?;
     let (above, header, body) = (&rows[..at], &rows[at], &rows[at + 1..]);
     let follows_gap = header.line > above.last()?.line + 1;
-    let is_title = follows_gap || above.iter().all(|row| row.filled <= 1 || row.is_comment);
-    // With numbers in it, it may be a first row of data below a header that is too short.
-    let is_header = !header.has_number || follows_gap && above.iter().all(|row| row.filled <= 1);
-    let agreeing = body.iter().filter(|row| row.fields == header.fields).count();
-    (is_title && is_header && agreeing * 10 >= body.len().max(1) * 9).then_some(at)
+    let is_title = above.iter().all(|row| row.filled <= 1 || row.is_comment);
+    let rows_agree = !body.is_empty() && body.iter().all(|row| row.fields == fields);
+    // One sign alone may be a header that is too short, above rows of data. Those tend to have numbers.
+    (is_title && follows_gap || (is_title || follows_gap) && rows_agree && !header.has_number).then_some(at)
 }
