@@ -18,6 +18,7 @@ use super::{Access, App, extract::Prefix};
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/", get(async |page: Page| LivePage { page }))
+        .route("/check", get(async |page: Page| CheckPage { page }))
         .route("/static/{*file}", get(static_file))
 }
 
@@ -52,6 +53,12 @@ impl FromRequestParts<App> for Page {
 #[derive(Template, WebTemplate)]
 #[template(path = "live.html")]
 struct LivePage {
+    page: Page,
+}
+
+#[derive(Template, WebTemplate)]
+#[template(path = "check.html")]
+struct CheckPage {
     page: Page,
 }
 

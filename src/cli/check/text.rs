@@ -16,7 +16,7 @@ impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = self.0;
         if let Some(config) = &report.config {
-            writeln!(f, "Read {config}.\n")?;
+            writeln!(f, "Config: {config}.\n")?;
         }
         answer(f, &report.answer)?;
         if let Some(other) = &report.other_version {

@@ -300,7 +300,15 @@ impl Config {
                 None if setting.value.text.contains('$') => ", and no variable is expanded here".into(),
                 None => String::new(),
             };
-            let fallback = if key == keys::PROCESS { Some(STOCK_PROCESS_SIZE) } else { key.default };
+            // A size with no default falls back to what the stock config comes to.
+            let fallback = match key {
+                keys::PROCESS => Some(STOCK_PROCESS_SIZE),
+                keys::FLINK | keys::OLD_HEAP => Some("1280m"),
+                keys::TASK_HEAP => Some("384m"),
+                keys::MANAGED => Some("512m"),
+                keys::NETWORK_MAX => Some("1g"),
+                _ => key.default,
+            };
             let works = meant.as_deref().or(fallback);
             self.refuse_value(RefusalCode::InvalidValue, key, &format!("{}{advice}", T::EXPECTED), works)
         })

@@ -277,7 +277,8 @@ fn close(open: &Open, strict: bool) -> Result<Node, CheckError> {
             .filter_map(|(key, _)| Some((key.text()?, key.line)))
             .find(|(key, _)| !seen.insert(*key));
         if let Some((key, line)) = repeats.filter(|_| strict) {
-            return Err(duplicate(key, line, open.flow).into());
+            let lacks_values = entries.iter().any(|(_, value)| matches!(value.content, Content::Null));
+            return Err(duplicate(key, line, open.flow && lacks_values).into());
         }
         Content::Map { entries, flow: open.flow }
     } else {

@@ -1,0 +1,164 @@
+// A check's report as cards.
+
+import { h } from "../lib/dom.js";
+import { bytes, count } from "../lib/format.js";
+
+/**
+ * @typedef {import("../lib/dom.js").Child} Child
+ * @typedef {{name: string, label: string, value: number, explanation: string}} Figure
+ * @typedef {{lines: Record<string, string>, changes: {name: string, label: string, before: number, after: number}[]}} Fix
+ * @typedef {{pages: number, bytes: number, mixes: {consumer: string, weight: number, bytes: number}[][]}} Slot
+ * @typedef {{from: string, to: string, wiring: string, output_segments: number, input_segments: number}} Edge
+ * @typedef {{required_segments: number, available_segments: number, exact: boolean, reached: boolean,
+ *   full_size_segments: number | null, restore_segments: number | null, parallelism: number,
+ *   max_parallelism: number | null, task_managers: number, required_slots: number, available_slots: number,
+ *   edges: Edge[], assumptions: string[]}} Need
+ * @typedef {{flink_version: string, verdict: string, figures: Figure[], slot?: Slot, network?: Need,
+ *   error?: {settings: {key: string, value: string | null, origin: string}[]}, notices: {message: string}[]}} Answer
+ * @typedef {Answer & {ok: boolean, config?: string, other_version?: Answer, fixes: Fix[]}} Report
+ */
+
+/**
+ * The parts that add up to the process: heap in blues, Flink's own off-heap memory in warm colours, the JVM's in greys.
+ * @type {Record<string, string>}
+ */
+const PART_COLOURS = {
+  framework_heap: "#8fb6f2",
+  task_heap: "#3b78e0",
+  managed: "#2fa37c",
+  framework_off_heap: "#e6c36f",
+  task_off_heap: "#b585d9",
+  network: "#e67e30",
+  jvm_metaspace: "#aab2bf",
+  jvm_overhead: "#717b8c",
+};
+
+/**
+ * @param {Report} report
+ * @param {(lines: Record<string, string>) => void} tryFix
+ */
+export function reportCards(report, tryFix) {
+  const fixes = report.fixes.map((fix, index) => fixCard(fix, index === 0, tryFix));
+  const answers = [report, report.other_version].flatMap((answer) => (answer ? answerCards(answer, report.config) : []));
+  return [fixes.length > 0 && h("div", { class: "columns" }, fixes), ...answers].filter((card) => !!card);
+}
+
+/**
+ * @param {Answer} answer
+ * @param {string} [config]
+ */
+function answerCards({ flink_version, error, notices, network, figures, slot }, config) {
+  const flink = `Flink ${flink_version}`;
+  const suspects = error?.settings.map(({ key, value, origin }) => [h("code", {}, key), value ?? "…", origin]) ?? [];
+  return [
+    suspects.length > 0 && card("Settings involved", flink, table(["Key", "Value", "From"], suspects)),
+    notices.length > 0 && card("Notices", flink, list(notices.map((notice) => notice.message))),
+    network && card("Network buffers", `${flink}, busiest TaskManager`, ...networkParts(network)),
+    figures.length > 0 && card("One TaskManager", `${flink}, from ${config}`, ...modelParts(figures)),
+    slot && slotCard(slot),
+  ];
+}
+
+/**
+ * @param {Fix} fix
+ * @param {boolean} first
+ * @param {(lines: Record<string, string>) => void} tryFix
+ */
+function fixCard({ lines, changes }, first, tryFix) {
+  const rows = changes.map(({ name, label, before, after }) => [
+    label,
+    figureText(name, before),
+    h("span", { class: after < before && "badge warn" }, figureText(name, after)),
+  ]);
+  const button = h("button", { class: "small push", type: "button", onclick: () => tryFix(lines) }, "Try it");
+  return h(
+    "section",
+    { class: "card", id: first && "fix" },
+    h("header", {}, h("h2", {}, first ? "Fix" : "Or, with a larger process"), button),
+    h("pre", {}, Object.entries(lines).map((pair) => `${pair.join(": ")}\n`)),
+    rows.length > 0 && table(["In exchange", "Now", "Then"], rows, [1, 2]),
+  );
+}
+
+/** @param {Need} need */
+function networkParts(need) {
+  const certainty = need.exact ? "exact" : need.reached ? "worst placement" : "at most";
+  /** @type {[string, number | null, string][]} */
+  const stats = [
+    ["Segments required", need.required_segments, certainty],
+    ["Segments available", need.available_segments, ""],
+    ["For full pools", need.full_size_segments, ""],
+    ["To restore unaligned", need.restore_segments, ""],
+    ["Highest parallelism", need.max_parallelism, `now ${count(need.parallelism)}`],
+    ["TaskManagers", need.task_managers, `${count(need.required_slots)} of ${count(need.available_slots)} slots`],
+  ];
+  const shown = stats.map(
+    ([name, value, note]) => value !== null && h("div", {}, h("dt", {}, name), h("dd", {}, count(value), " ", h("small", {}, note))),
+  );
+  const edges = need.edges.map((edge) => [`${edge.from} ⇒ ${edge.to}`, edge.wiring, count(edge.output_segments), count(edge.input_segments)]);
+  return [
+    h("dl", { class: "stats" }, shown),
+    edges.length > 0 && table(["Edges that take the most", "Wiring", "Output", "Input"], edges, [2, 3]),
+    h("h3", {}, "Assumed"),
+    list(need.assumptions),
+  ];
+}
+
+/** @param {Figure[]} figures */
+function modelParts(figures) {
+  const parts = figures.filter(({ name }) => name in PART_COLOURS);
+  const total = parts.reduce((sum, { value }) => sum + value, 0);
+  const bar = parts.map(({ name, label, value }) =>
+    h("span", { "--share": (value / total) * 1000, "--colour": PART_COLOURS[name], title: `${label}: ${bytes(value)}` }),
+  );
+  const rows = figures.map(({ name, label, value, explanation }) => {
+    const colour = PART_COLOURS[name];
+    const depth = name === "total_flink" || name.startsWith("jvm") ? 1 : colour ? 2 : 0;
+    const swatch = colour && h("span", { class: "swatch", "--colour": colour });
+    return [h("span", { class: `depth-${depth}` }, swatch, " ", label), h("span", { title: count(value) }, figureText(name, value)), explanation];
+  });
+  return [h("div", { class: "model-bar", role: "img", "aria-label": "The parts below, to scale" }, bar), table(["Part", "Size", "From"], rows, [1])];
+}
+
+/** @param {Slot} slot */
+function slotCard(slot) {
+  const kinds = slot.mixes.at(-1) ?? [];
+  const rows = slot.mixes.map((mix) =>
+    kinds.map(({ consumer }) => mix.find((share) => share.consumer === consumer)).map((share) => (share ? bytes(share.bytes) : "absent")),
+  );
+  return card(
+    "One slot's managed memory",
+    `${bytes(slot.bytes)}, ${count(slot.pages)} pages`,
+    h("p", { class: "muted" }, "A sole kind of consumer gets all of it. Several split it by weight:"),
+    table(kinds.map(({ consumer, weight }) => `${consumer} (${weight})`), rows, [0, 1, 2]),
+  );
+}
+
+/**
+ * @param {string} name
+ * @param {number} value
+ */
+const figureText = (name, value) => (name === "slots" || name === "network_segments" ? count(value) : bytes(value));
+
+/**
+ * @param {string} title
+ * @param {string} note
+ * @param {...Child} parts
+ */
+const card = (title, note, ...parts) =>
+  h("section", { class: "card" }, h("header", {}, h("h2", {}, title), h("span", { class: "muted" }, note)), parts);
+
+/** @param {string[]} items */
+const list = (items) => h("ul", {}, items.map((item) => h("li", {}, item)));
+
+/**
+ * @param {string[]} headings
+ * @param {Child[][]} rows
+ * @param {number[]} numbers The columns that hold numbers.
+ */
+function table(headings, rows, numbers = []) {
+  /** @type {(tag: "th" | "td", cells: Child[]) => HTMLElement} */
+  const row = (tag, cells) => h("tr", {}, cells.map((cell, column) => h(tag, { class: numbers.includes(column) && "number" }, cell)));
+  const body = rows.map((cells) => row("td", cells));
+  return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, row("th", headings)), h("tbody", {}, body)));
+}
