@@ -3,14 +3,14 @@
 mod text;
 
 use std::{
-    fs::File,
-    io::{self, Read, Write},
-    path::{Path, PathBuf},
+    io::{self, Write},
+    path::PathBuf,
     process::ExitCode,
 };
 
-use anyhow::Context;
 use segmentry::flink::{CheckRequest, MAX_CONFIG_BYTES, MAX_PLAN_BYTES, Version};
+
+use super::input::{overrides, read};
 
 /// Tell whether a Flink job fits a config, and what to change
 #[derive(clap::Args)]
@@ -51,18 +51,11 @@ impl Check {
     }
 
     fn report(self) -> anyhow::Result<ExitCode> {
-        // Not clap's job, as its message would quote an argument that may be a password.
-        let split = |text: &String| text.split_once('=').map(|(key, value)| (key.into(), value.into()));
         let plan = self.plan.map(|path| read(&path, MAX_PLAN_BYTES)).transpose()?;
         let request = CheckRequest {
             config: self.config.as_deref().map(|path| read(path, MAX_CONFIG_BYTES)).transpose()?,
             config_name: self.config.map(|path| path.to_string_lossy().into()),
-            overrides: self
-                .overrides
-                .iter()
-                .map(split)
-                .collect::<Option<_>>()
-                .context("-D takes key=value")?,
+            overrides: overrides(&self.overrides)?,
             flink_version: self.flink_version,
             plan: plan.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into()),
             task_managers: self.task_managers,
@@ -79,17 +72,4 @@ impl Check {
             _ => Ok(ExitCode::from(u8::from(!report.ok))),
         }
     }
-}
-
-/// Reads one byte past the limit, which is enough for the check to refuse the file.
-fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
-    let context = || format!("cannot read {}", path.display());
-    let source: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else {
-        Box::new(File::open(path).with_context(context)?)
-    };
-    let mut bytes = Vec::new();
-    source.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(context)?;
-    Ok(bytes)
 }

@@ -53,6 +53,14 @@ pub enum Funding {
     Growth,
 }
 
+impl Change {
+    /// A size that grows by less than a MiB was only rounded.
+    fn matters(&self) -> bool {
+        let may_be_rounded = matches!(self.name, Figure::TaskHeap | Figure::Managed | Figure::ManagedPerSlot);
+        self.after < self.before || self.after - self.before >= if may_be_rounded { MIB } else { 1 }
+    }
+}
+
 impl Fix {
     fn new(config: &Config, lines: Lines) -> Option<Self> {
         let memory = config.with(&lines).memory_model().ok()?;
@@ -63,11 +71,7 @@ impl Fix {
             before: before.get(name),
             after: memory.get(name),
         });
-        Some(Self {
-            lines,
-            changes: changes.filter(|change| change.before != change.after).collect(),
-            memory,
-        })
+        Some(Self { lines, changes: changes.filter(|change| change.matters()).collect(), memory })
     }
 
     /// Lines with which every one of the configs, a file as several versions see it, starts and runs the job.

@@ -177,6 +177,7 @@ fn parse(text: &str) -> Result<Document, CheckError> {
         let message = error.inner().to_string();
         let problem = message.split(" at line ").next().unwrap_or_default();
         let problem = problem.rfind(", expected ").map_or(problem, |at| &problem[at + 2..]);
+        let problem = problem.replace("i32", "a whole number").replace("u32", "a whole number");
         let place = if error.inner().is_data() { format!(" ({})", error.path()) } else { String::new() };
         invalid(format!("{problem} on line {}{place}; {EXPECTED}", error.inner().line() + skipped.len()))
     })

@@ -289,10 +289,13 @@ impl Derivation<'_> {
                     format!("{share}: {} ({})", keys.fraction.short(), origin_of(self.config, keys.fraction));
                 self.explain(figure, bytes, Source::Fraction, Some(keys.fraction), explanation);
                 if let Some((min, max)) = bounds.filter(|_| rule.min != rule.max) {
-                    self.overruled(min, &format!("{gives}, which is no less"));
+                    self.overruled(min, &format!("{gives}, which already reaches this minimum"));
                     self.overruled(
                         max,
-                        &format!("{gives}, which is no more; only {} or the fraction raises it", min.short()),
+                        &format!(
+                            "{gives}, which is within this limit. To get more, raise {} or the fraction",
+                            min.short()
+                        ),
                     );
                 }
             }

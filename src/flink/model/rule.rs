@@ -50,7 +50,7 @@ impl Rule {
             return Err(refusal.repaired_by(key.name, MemorySize(bytes)));
         }
         if !(0.0..1.0).contains(&fraction) {
-            let percent = (fraction >= 2.0 && fraction < 100.0).then(|| (fraction / 100.0).to_string());
+            let percent = (2.0..100.0).contains(&fraction).then(|| (fraction / 100.0).to_string());
             let works = percent.as_deref().or(keys.fraction.default);
             let expected = "a fraction from 0 up to, but not including, 1";
             return Err(config.refuse_value(RefusalCode::FractionOutOfRange, keys.fraction, expected, works));
