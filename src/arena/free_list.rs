@@ -1,6 +1,6 @@
 //! Which segments of a mapping are free, and who holds the others.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use super::{Batch, Home, Mapping, Segment, mapping::Token};
 
@@ -88,7 +88,12 @@ impl FreeList {
 
     /// The segments that nobody took since the last call, unless all of them were reported then.
     pub fn newly_idle(&mut self) -> Option<Vec<u32>> {
-        let idle = (self.low_water > self.reported).then(|| self.stack[..self.low_water].to_vec());
+        let idle = (self.low_water > self.reported).then(|| {
+            // Back in order of address, or a few pages taken later could keep every run resident.
+            let idle = &mut self.stack[..self.low_water];
+            idle.sort_by_key(|&index| Reverse(index));
+            idle.to_vec()
+        });
         self.reported = self.low_water;
         self.low_water = self.stack.len();
         idle
@@ -110,5 +115,24 @@ impl FreeList {
             // SAFETY: the run is whole and has no token, and `&mut self` keeps it so.
             unsafe { self.mapping.discard(segments) };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::arena::Purpose;
+
+    #[test]
+    fn idle_segments_are_reported_once_and_put_back_in_order() {
+        let mut list = FreeList::new(Mapping::new(Purpose::Managed, 4 << 20, 1 << 20).unwrap());
+        let mut batches = [(); 2].map(|()| Batch::new(list.mapping().clone()));
+        for turn in 0..4 {
+            list.take(1, 0, &mut batches[turn % 2]);
+        }
+        batches.iter_mut().for_each(|batch| list.put(2, batch));
+        assert_eq!(list.free(), [2, 0, 3, 1]);
+        assert_eq!([(); 3].map(|()| list.newly_idle()), [None, Some(vec![3, 2, 1, 0]), None]);
+        assert_eq!(FreeList::whole_runs(list.mapping(), &[3, 2, 1]), [1]);
     }
 }

@@ -107,7 +107,10 @@ fn announce(mut address: SocketAddr, sign_in_link: Option<String>) {
     let scope = if everywhere { " and on every other address of this machine" } else { "" };
     let _ = writeln!(io::stdout(), "Segmentry is serving on http://{address}{scope}");
     if let Some(link) = sign_in_link {
-        let _ = writeln!(io::stdout(), "This link signs one browser in: http://{address}{link}");
+        let _ = writeln!(
+            io::stdout(),
+            "This link signs one browser in, within 30 minutes: http://{address}{link}"
+        );
     }
 }
 

@@ -27,6 +27,7 @@ impl ExclusiveRequest {
             let account = &ledger.accounts[stock.key];
             match account.held == account.size {
                 true => Ok(()),
+                false if account.destroyed => Err(self.0.refuse_destroyed()),
                 false => Err(ledger.refuse_timeout(stock.key, stock.network.segment_size)),
             }
         })?;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The most local pools and sets of exclusive buffers at once.
-const MAX_POOLS: usize = 50_000;
+const MAX_POOLS: usize = 10_000;
 
 /// All network memory of a TaskManager. Clones share it.
 ///
@@ -122,6 +122,11 @@ impl NetworkBufferPool {
             Ok(ledger.open(&self.0, owner.clone(), config, true))
         })?;
         Ok(ExclusiveRequest::of(LocalPool::of(stock, owner, 0)))
+    }
+
+    /// Undoes the exclusive requests that are still waiting, which are then refused.
+    pub(crate) fn abandon_exclusive_requests(&self) {
+        self.0.with(Ledger::abandon_filling);
     }
 
     /// Like [`Self::request_exclusive`], and blocks for at most `timeout` until all have come.

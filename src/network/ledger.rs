@@ -167,7 +167,7 @@ impl Ledger {
         let key = segment.home().key;
         let account = &self.accounts[key];
         if account.held > account.size || account.destroyed {
-            account.stock.shelf().count_in(&segment);
+            account.stock.shelf().write_off(&segment);
             self.give_back(key, [segment]);
             self.refresh(key);
             self.retire(key);
@@ -226,6 +226,13 @@ impl Ledger {
         self.retire(key);
     }
 
+    /// Destroys the exclusive requests that are still short.
+    pub fn abandon_filling(&mut self) {
+        while let Some(&key) = self.filling.last() {
+            self.destroy(key);
+        }
+    }
+
     /// Destroys the pool, whose handle is gone.
     pub fn close(&mut self, key: usize) {
         self.destroy(key);
@@ -278,8 +285,14 @@ impl Ledger {
         // In Flink the two kinds race. Exclusive requests go first here: they have a timeout to meet.
         let (filling, waiting) = (mem::take(&mut self.filling), mem::take(&mut self.waiting));
         for key in filling.into_iter().chain(waiting.into_iter().rev()) {
-            self.accounts[key].queued = false;
-            self.refresh(key);
+            let account = &mut self.accounts[key];
+            // With nothing to give it and nothing that could have come back, a pool need not be locked.
+            if self.free_list.free().is_empty() && account.held == 0 && !account.exclusive {
+                self.waiting.push(key);
+            } else {
+                account.queued = false;
+                self.refresh(key);
+            }
         }
     }
 

@@ -45,7 +45,7 @@ impl Ledger {
     /// Adds the largest holders. All channels of one exclusive owner count as one.
     fn rank(&self, shortage: Shortage, segments: impl Fn(&Account) -> u32, segment_size: usize) -> Shortage {
         let mut by_name = BTreeMap::<_, u64>::new();
-        for (_, account) in &self.accounts {
+        for (_, account) in self.accounts.iter().filter(|(_, account)| segments(account) > 0) {
             *by_name.entry(&account.name).or_default() += u64::from(segments(account)) * segment_size as u64;
         }
         shortage.held_by(by_name.into_iter())

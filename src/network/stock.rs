@@ -113,8 +113,16 @@ impl Shelf {
         self.idle.push(segment);
     }
 
+    /// For a segment that goes to the global pool instead. A pool that was once large gives up its heap too.
+    pub fn write_off(&mut self, segment: &Segment) {
+        self.count_in(segment);
+        self.idle.shrink_to(2 * self.idle.len());
+        let by_segment = &mut self.subpartitions.by_segment;
+        by_segment.shrink_to(2 * by_segment.len());
+    }
+
     #[inline]
-    pub fn count_in(&mut self, segment: &Segment) {
+    fn count_in(&mut self, segment: &Segment) {
         if !self.subpartitions.by_segment.is_empty() {
             self.subpartitions.remove(segment.index());
         }

@@ -109,6 +109,7 @@ impl NamedPools {
             let Some(buffers) = kept.buffers.get_mut(&subpartition) else { return Ok(0) };
             let count = count.min(buffers.len());
             buffers.truncate(buffers.len() - count);
+            buffers.shrink_to(2 * buffers.len());
             if buffers.is_empty() {
                 kept.buffers.remove(&subpartition);
             }
@@ -143,6 +144,8 @@ impl NamedPools {
 
     pub(super) fn clear(&self) {
         let mut kept = lock(&self.kept);
+        // First, or the segments that come back would fill them.
+        self.network.abandon_exclusive_requests();
         // Destroyed outright, since a waiting request keeps its pool from being dropped.
         kept.pools.values().for_each(|kept| kept.pool.destroy());
         *kept = Kept::default();

@@ -2,6 +2,7 @@
 
 use std::{
     mem,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
     thread,
     time::{Duration, Instant},
@@ -177,7 +178,8 @@ impl TaskManager {
         for step in aftermath {
             match step {
                 Aftermath::Announce(slot, message) => self.0.journal.lifecycle(Some(&slot), message),
-                Aftermath::Cancel(cancel) => cancel(),
+                // The panic hook has reported it, and the other tasks must still be told.
+                Aftermath::Cancel(cancel) => drop(catch_unwind(AssertUnwindSafe(cancel))),
                 Aftermath::Removed(slot, report) => {
                     // While the handles live, so that an observer sees what leaked.
                     slot.memory.journal_leak(&report);

@@ -19,6 +19,9 @@ use crate::{Refusal, TaskManager, jobs::Jobs, operator::TempSpace};
 /// The most requests that may wait for buffers at once.
 const MAX_WAITERS: usize = 1000;
 
+/// The most requests that may each build a copy of the whole state at once. Others queue.
+const MAX_SURVEYS: usize = 2;
+
 #[derive(Clone)]
 pub struct App(Arc<Parts>);
 
@@ -33,6 +36,7 @@ pub struct Parts {
     pub writable: bool,
     pub shutdown: CancellationToken,
     waiters: Semaphore,
+    surveys: Arc<Semaphore>,
 }
 
 /// For background tasks, which must not keep the app alive.
@@ -48,6 +52,7 @@ impl App {
             timings: Timings::start(&task_manager),
             live: Live::default(),
             waiters: Semaphore::new(MAX_WAITERS),
+            surveys: Arc::new(Semaphore::new(MAX_SURVEYS)),
             task_manager,
             cluster,
             access,
@@ -79,14 +84,22 @@ impl App {
         }
     }
 
+    /// Like [`Self::blocking`], for work whose time and memory grow with all that the server holds.
+    pub async fn survey<T: Send + 'static>(&self, work: impl FnOnce(&App) -> T + Send + 'static) -> T {
+        // The work keeps its turn, since it goes on even if the client hangs up.
+        let turn = self.surveys.clone().acquire_owned().await;
+        self.blocking(move |app| (work(app), turn).0).await
+    }
+
     /// Waits as one of a limited number of waiters. Gives `None` when `timeout` or the server ends first.
     pub async fn wait<F: Future>(&self, timeout: Duration, future: F) -> Result<Option<F::Output>, ApiError> {
         let mut future = pin!(future);
         if let Some(output) = future.as_mut().now_or_never() {
             return Ok(Some(output));
         }
-        let _place =
-            self.waiters.try_acquire().map_err(|_| Refusal::limit("waiting requests", MAX_WAITERS))?;
+        let too_many =
+            |_| self.task_manager.journal().refuse(Refusal::limit("waiting requests", MAX_WAITERS));
+        let _place = self.waiters.try_acquire().map_err(too_many)?;
         Ok(self
             .shutdown
             .run_until_cancelled(tokio::time::timeout(timeout, future))

@@ -71,8 +71,8 @@ impl Dashboard {
         Self { cluster: Some(cluster), ..self }
     }
 
-    /// Makes it a server of its own: it checks `Host` and the token, and serves the bytes of pages that
-    /// were allocated through it. Those of other owners are never served.
+    /// Makes it a server of its own: it checks `Host` and the token, and serves the bytes of the pages
+    /// of [`NamedOwners`](crate::NamedOwners), which REST allocates. No other page is ever served.
     pub fn standalone(self, access: Access) -> Self {
         Self { access: Some(access), ..self }
     }

@@ -78,3 +78,15 @@ fn waiters_hold_no_thread_are_limited_and_end_with_their_pool() {
     server.delete(BUFFERS).ok();
     server.assert_all_returned();
 }
+
+#[test]
+fn reset_refuses_a_waiting_exclusive_request_instead_of_filling_it() {
+    let server = dry_server("");
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| server.post("/network/exclusive/channel", json!({"count": 4})));
+        await_pool(&server, "size", 4);
+        server.post("/reset", json!({})).ok();
+        waiter.join().unwrap().problem(409, "pool_destroyed");
+    });
+    server.assert_all_returned();
+}

@@ -9,13 +9,14 @@ fn freeing_a_slot_cancels_its_task_and_waits_for_it() {
     let task_manager = task_manager(8, 0);
     slot(&task_manager, "s1", 8);
     let (cancel, cancelled) = mpsc::channel();
+    let clumsy = task_manager.add_task("s1", "clumsy", || panic!("a cancellation that fails")).unwrap();
     let task = task_manager.add_task("s1", "sort", move || cancel.send(()).unwrap()).unwrap();
     let pages = task.memory().owner("sort").unwrap().allocate(2).unwrap();
 
     assert_eq!(task_manager.free_slot("s1"), Ok(None));
     assert_eq!(cancelled.try_recv(), Ok(()));
     assert_eq!(task_manager.slot_snapshot("s1").unwrap().state, SlotState::Releasing);
-    drop(pages);
+    drop((pages, clumsy));
     assert!(task.exit().unwrap().is_clean());
     assert_all_returned(&task_manager);
 }

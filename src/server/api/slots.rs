@@ -72,7 +72,7 @@ async fn allocate_slot(
 #[utoipa::path(get, path = "/slots", tag = "slots",
     responses((status = 200, description = "The slots", body = Vec<SlotSnapshot>), ApiError))]
 async fn list_slots(State(app): State<App>) -> Json<Vec<SlotSnapshot>> {
-    Json(app.task_manager.snapshot().slots)
+    Json(app.survey(|app| app.task_manager.snapshot().slots).await)
 }
 
 /// Show a slot and its owners.

@@ -3,6 +3,7 @@
 use std::{
     net::{IpAddr, SocketAddr},
     sync::Mutex,
+    time::{Duration, Instant},
 };
 
 use askama::Template;
@@ -19,6 +20,9 @@ use serde::Deserialize;
 use super::{Token, text};
 use crate::server::{App, error::ApiError};
 
+/// The link is printed, and logs are kept for long and read by many.
+const LINK_LIFETIME: Duration = Duration::from_secs(30 * 60);
+
 /// The names that a server answers to, and its token.
 #[derive(Debug)]
 pub struct Access {
@@ -27,7 +31,7 @@ pub struct Access {
     token: Option<Token>,
     /// What a browser's cookie holds, so that it never holds the token.
     session: Token,
-    link_code: Mutex<Option<Token>>,
+    link_code: Mutex<Option<(Token, Instant)>>,
 }
 
 #[derive(Template, WebTemplate)]
@@ -54,11 +58,11 @@ impl Access {
         Self { address, hosts, token, session: Token::random(), link_code: Mutex::default() }
     }
 
-    /// A path that signs one browser in, once. `None` if no token is needed.
+    /// A path that signs one browser in, once and within half an hour. `None` if no token is needed.
     pub fn sign_in_link(&mut self) -> Option<String> {
         let code = self.token.as_ref().map(|_| Token::random())?;
         let link = format!("/sign-in?code={}", code.reveal());
-        self.link_code = Mutex::new(Some(code));
+        self.link_code = Mutex::new(Some((code, Instant::now())));
         Some(link)
     }
 
@@ -122,7 +126,9 @@ impl Access {
     }
 
     fn redeem(&self, guess: &str) -> bool {
-        self.link_code.lock().is_ok_and(|mut code| code.take_if(|code| code.is(guess)).is_some())
+        self.link_code.lock().is_ok_and(|mut code| {
+            code.take_if(|(code, made)| code.is(guess) && made.elapsed() < LINK_LIFETIME).is_some()
+        })
     }
 }
 
@@ -132,9 +138,10 @@ async fn follow_link(State(app): State<App>, headers: HeaderMap, Query(link): Qu
         (None, _) => Redirect::to("/").into_response(),
         (Some(_), None) => sign_in_page(StatusCode::OK, None),
         (Some(access), Some(code)) if access.redeem(&code) => access.start_session(),
-        _ => {
-            sign_in_page(StatusCode::UNAUTHORIZED, Some("That link has been used, or is of an earlier run."))
-        }
+        _ => sign_in_page(
+            StatusCode::UNAUTHORIZED,
+            Some("That link is used or too old. A restart prints a new one."),
+        ),
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) use self::{
 use super::{App, overview::Overview};
 
 pub async fn scrape(State(app): State<App>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.blocking(render).await)
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.survey(render).await)
 }
 
 fn render(app: &App) -> String {
