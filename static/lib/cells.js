@@ -67,6 +67,9 @@ const SHAPES = {
  */
 export const isHeld = (kind) => kind !== "free" && kind !== "unassigned";
 
+/** @type {Map<string, HTMLCanvasElement>} */
+const tiles = new Map();
+
 /**
  * One cell and the gap after it, in device pixels.
  * @param {CellKind} kind
@@ -74,11 +77,15 @@ export const isHeld = (kind) => kind !== "free" && kind !== "unassigned";
  * @param {number} pitch
  */
 export function tile(kind, colour, pitch) {
+  const ink = colour ?? token(kind === "free" ? "free" : kind === "unassigned" ? "faint" : "muted");
+  const key = `${kind} ${ink} ${pitch}`;
+  const known = tiles.get(key);
+  if (known) return known;
   const canvas = h("canvas", { width: pitch, height: pitch });
   const pen = penOf(canvas);
-  const neutral = token(kind === "free" ? "free" : kind === "unassigned" ? "faint" : "muted");
-  pen.fillStyle = pen.strokeStyle = colour ?? neutral;
+  pen.fillStyle = pen.strokeStyle = ink;
   SHAPES[kind](pen, pitch - Math.max(1, Math.round(pitch / 8)));
+  tiles.set(key, canvas);
   return canvas;
 }
 
@@ -94,7 +101,8 @@ export function legend(meanings) {
   const fill = () => {
     const kinds = /** @type {CellKind[]} */ (Object.keys(meanings));
     const pitch = Math.round(11 * devicePixelRatio);
-    list.replaceChildren(...kinds.map((kind) => h("li", {}, tile(kind, undefined, pitch), meanings[kind])));
+    const sample = (/** @type {CellKind} */ kind) => h("img", { alt: "", src: tile(kind, undefined, pitch).toDataURL() });
+    list.replaceChildren(...kinds.map((kind) => h("li", {}, sample(kind), meanings[kind])));
   };
   fill();
   addEventListener("themechange", fill);

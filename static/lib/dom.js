@@ -68,6 +68,7 @@ function patchChildren(parent, model) {
   });
   const stays = new Set(wanted);
   for (const node of old) if (!stays.has(node)) node.remove();
+  if (wanted.every((node, place) => node === parent.childNodes[place])) return;
 
   // Moving a node blurs it and drops a selection in it, so the others move around that one.
   const anchors = [document.activeElement, getSelection()?.anchorNode ?? null];

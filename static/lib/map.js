@@ -38,8 +38,6 @@ export class SegmentMap {
   #selected;
   /** @type {Box[]} */
   #boxes = [];
-  /** @type {Map<string, CanvasPattern>} */
-  #patterns = new Map();
   /** @type {MouseEvent | undefined} */
   #pointer;
   #zoom = 0;
@@ -64,10 +62,7 @@ export class SegmentMap {
       [this.#width, this.#height] = [container.clientWidth, container.clientHeight];
       this.#layOut();
     }).observe(container);
-    addEventListener("themechange", () => {
-      this.#patterns.clear();
-      this.#paint();
-    });
+    addEventListener("themechange", () => this.#paint());
     container.addEventListener("scroll", () => this.#paint());
     container.addEventListener("keydown", (event) => this.#onKey(event));
     this.#canvas.addEventListener("pointermove", (event) => this.#hover(event));
@@ -135,12 +130,16 @@ export class SegmentMap {
       .map(({ run, start, end }) => ({ run, start: Math.max(start, firstCell), end: Math.min(end, lastCell) }))
       .filter(({ start, end }) => start < end);
     const isDimmed = (/** @type {Run} */ run) => this.#selected !== undefined && run.key !== this.#selected;
-    for (const { run, start, end } of inView) {
+    // One fill for all that looks alike, as there may be thousands of runs.
+    for (const alike of Map.groupBy(inView, ({ run }) => `${run.kind} ${run.colour} ${isDimmed(run)}`).values()) {
+      const { run } = alike[0];
       pen.globalAlpha = isDimmed(run) && isHeld(run.kind) ? DIMMED : 1;
-      pen.fillStyle = this.#pattern(pen, run, pitch);
-      for (const [x, y, width, height] of rectangles(start, end, block.columns)) {
-        pen.fillRect(x * pitch, y * pitch, width * pitch, height * pitch);
+      pen.fillStyle = pen.createPattern(tile(run.kind, run.colour, pitch), "repeat") ?? "";
+      pen.beginPath();
+      for (const [x, y, width, height] of alike.flatMap(({ start, end }) => rectangles(start, end, block.columns))) {
+        pen.rect(x * pitch, y * pitch, width * pitch, height * pitch);
       }
+      pen.fill();
     }
 
     pen.globalAlpha = 1;
@@ -155,18 +154,6 @@ export class SegmentMap {
       pen.strokeRect(x * block.pitch - 3, y * block.pitch - 3, Math.max(end - start, 1) * block.pitch + 5, block.pitch + 5);
     }
     return unnamed.map((span) => span.run);
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} pen
-   * @param {Run} run
-   * @param {number} pitch
-   */
-  #pattern(pen, { kind, colour }, pitch) {
-    const key = `${kind} ${colour} ${pitch}`;
-    const pattern = this.#patterns.get(key) ?? pen.createPattern(tile(kind, colour, pitch), "repeat");
-    if (pattern) this.#patterns.set(key, pattern);
-    return pattern ?? "";
   }
 
   /**

@@ -48,7 +48,12 @@ export function holdersOf(frame) {
   const leaked = frame.managed.leaked_slots.map((slot) => ({ ...slot, job: "", state: "leaked" }));
   const slots = [...frame.slots, ...leaked].map((slot) => {
     /** @type {ManagedHolder[]} */
-    const owners = slot.owners.map((owner) => ({ ...owner, ...identify("owner", owner.name, slot.id), kind: "owner", slot }));
+    const owners = slot.owners.map((owner) => {
+      // Spelt out, which is several times faster than spreading, and there may be thousands.
+      const { name, pages, reserved_bytes, used_bytes, peak_bytes, spilled_bytes } = owner;
+      const { key, colour } = identify("owner", name, slot.id);
+      return { key, colour, name, pages, reserved_bytes, used_bytes, peak_bytes, spilled_bytes, kind: "owner", slot };
+    });
     /** @type {ManagedHolder[]} */
     const shared = slot.shared.map(({ name, bytes, leases }) => ({
       ...identify("shared", name, slot.id),

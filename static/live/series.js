@@ -17,12 +17,14 @@ const MAX_BANDS = 24;
  */
 export function columnsOf(points, from, to) {
   const width = 2 ** Math.round(Math.log2((to - from) / COLUMNS));
+  /** @type {{time: number, isCarried: boolean, points: Point[]}[]} */
   const columns = [];
   let next = Math.max(points.findLastIndex((point) => point.time_ms <= from - width), 0);
   for (let time = Math.floor(from / width) * width; time < to + width; time += width) {
     const first = next;
     while (next < points.length && points[next].time_ms < Math.min(time + width, to + 1)) next += 1;
     const isCarried = next === first;
+    if (isCarried && columns.at(-1)?.isCarried && time < to) continue;
     columns.push({ time, isCarried, points: points.slice(isCarried ? Math.max(first - 1, 0) : first, next) });
   }
   return columns;
@@ -47,10 +49,12 @@ export function stackOf(columns, memory, selected) {
     // A peak belongs to its own instant, and does not hold until the next point.
     peaks[column] = isCarried ? fullest.held : Math.max(...stacks.map((stack) => stack.peak));
     for (const layer of fullest.top) {
-      const key = keyOf(layer);
-      const label = layer.slot === undefined ? layer.name : `${layer.name} · ${layer.slot}`;
-      const band = byKey.get(key) ?? { key, label, colour: colourOf(key), values: zeros(), peaks: zeros(), most: 0 };
-      byKey.set(key, band);
+      const key = (layer.key ??= keyOf(layer));
+      let band = byKey.get(key);
+      if (!band) {
+        const label = layer.slot === undefined ? layer.name : `${layer.name} · ${layer.slot}`;
+        byKey.set(key, (band = { key, label, colour: colourOf(key), values: zeros(), peaks: zeros(), most: 0 }));
+      }
       band.values[column] += layer.held;
       band.peaks[column] += isCarried ? layer.held : layer.peak;
       band.most = key === selected ? Infinity : Math.max(band.most, layer.held);
@@ -61,6 +65,6 @@ export function stackOf(columns, memory, selected) {
   /** @type {Band[]} */
   const bands = [...byKey.values()].filter((band) => largest.has(band));
   const others = totals.map((total, column) => bands.reduce((rest, band) => rest - band.values[column], total));
-  if (others.some((value) => value > 0)) bands.push({ label: "All others", colour: token("muted"), values: others });
+  if (others.some((value) => value > 0)) bands.push({ label: "All others", colour: token("others"), values: others });
   return { times: columns.map(({ time }) => time), bands, peaks };
 }

@@ -77,7 +77,7 @@
 /** @typedef {{id: string, name?: string, columns: string[], rows: number, bytes: number}} Dataset */
 
 /** @typedef {"owner" | "shared" | "pool" | "exclusive"} HolderKind */
-/** @typedef {{kind: HolderKind, slot?: string, name: string, held: number, peak: number}} Layer */
+/** @typedef {{kind: HolderKind, slot?: string, name: string, held: number, peak: number, key?: string}} Layer */
 /** @typedef {{held: number, peak: number, top: Layer[]}} Stack */
 /** @typedef {{time_ms: number, resident_bytes: number, managed: Stack, network: Stack}} Point */
 

@@ -34,10 +34,11 @@ pub struct Frame {
 
 /// What the sampler knows beside the books.
 #[derive(Clone, Default, PartialEq, Serialize, ToSchema)]
+#[schema(as = FrameContext)]
 pub struct Context {
     /// Counts the samples. A gap means that the viewer was too slow for some.
     pub sequence: u64,
-    /// The process's memory that is in RAM, by the OS's count. It follows changes of 1 MiB or more.
+    /// The process's memory that is in RAM, by the OS's count. It is read once a second.
     pub resident_bytes: u64,
     /// What datasets, outputs and spills take on disk.
     pub temp_bytes: u64,

@@ -32,6 +32,9 @@ const SLOW_PERIOD: Duration = Duration::from_secs(1);
 /// Resident memory never stands quite still, and an idle server should send nothing.
 const RESIDENT_STEP_BYTES: u64 = 1 << 20;
 
+/// Making a frame moves resident memory by up to this many times its size, which must not bring on the next.
+const FRAME_FOOTPRINT: u64 = 8;
+
 struct Sampler {
     witness: Arc<Witness>,
     /// This and the next two are as of the newest frame.
@@ -100,7 +103,8 @@ impl Sampler {
         if Instant::now() >= self.next_slow_look {
             self.next_slow_look = Instant::now() + SLOW_PERIOD;
             let resident = resident_bytes();
-            if resident.abs_diff(context.resident_bytes) >= RESIDENT_STEP_BYTES {
+            let step = RESIDENT_STEP_BYTES + FRAME_FOOTPRINT * app.live.newest.borrow().len() as u64;
+            if is_active || resident.abs_diff(context.resident_bytes) >= step {
                 context.resident_bytes = resident;
             }
         } else if !is_active {
