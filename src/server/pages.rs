@@ -19,6 +19,7 @@ pub fn routes() -> Router<App> {
     Router::new()
         .route("/", get(async |page: Page| LivePage { page }))
         .route("/check", get(async |page: Page| CheckPage { page }))
+        .route("/cluster", get(async |page: Page| ClusterPage { page }))
         .route("/static/{*file}", get(static_file))
 }
 
@@ -59,6 +60,12 @@ struct LivePage {
 #[derive(Template, WebTemplate)]
 #[template(path = "check.html")]
 struct CheckPage {
+    page: Page,
+}
+
+#[derive(Template, WebTemplate)]
+#[template(path = "cluster.html")]
+struct ClusterPage {
     page: Page,
 }
 

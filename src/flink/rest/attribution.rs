@@ -1,0 +1,210 @@
+//! From pools and ratios to counts.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{
+    case::Case,
+    graph::Task,
+    metrics::Sample,
+    observation::{Job, Observation, TaskManager},
+    reply::TaskState,
+    report::*,
+    vertex::Vertex,
+};
+use crate::{
+    flink::Config,
+    network::{shares::Shares, sizing::UNLIMITED},
+};
+
+/// A task that has pools now.
+pub(super) struct Deployed {
+    /// Its job's place in the observation.
+    pub job: usize,
+    pub task: Task,
+}
+
+/// The tasks of each TaskManager, by its id.
+pub(super) type Deployment = HashMap<Arc<str>, Vec<Deployed>>;
+
+impl Observation {
+    pub fn report(&mut self) -> Report {
+        let config = self.config();
+        let deployment = self.deployment(&config);
+        for index in 0..self.jobs.len() {
+            if self.jobs[index].shortfall.is_none() {
+                self.jobs[index].shortfall = self.shortfall_of(index, &config, &deployment);
+            }
+        }
+
+        let mut jobs: Vec<_> = self.jobs.iter().map(|job| job_report(job, Case::of(self, job))).collect();
+        let is_whole = self.has_all_jobs && self.jobs.iter().all(is_read);
+        let report = |host: &TaskManager| {
+            let deployed = deployment.get(&host.info.id).map_or(&[][..], Vec::as_slice);
+            let report = self.task_manager_report(host, deployed, host.segment_size(&config), is_whole);
+            for (Deployed { job, task }, report) in deployed.iter().zip(&report.tasks) {
+                add_task(&mut jobs[*job], task.vertex, report);
+            }
+            report
+        };
+        let task_managers = self.task_managers.iter().map(report).collect();
+        Report { flink_version: self.release.clone(), task_managers, jobs }
+    }
+
+    fn deployment(&self, config: &Config) -> Deployment {
+        let mut deployment = Deployment::new();
+        // Oldest first, as their pools were made.
+        for (index, job) in self.jobs.iter().enumerate().rev().filter(|(_, job)| !job.summary.has_ended()) {
+            let Some(graph) = &job.graph else { continue };
+            for task in graph.tasks(config, |subtask| subtask.state != TaskState::Absent) {
+                deployment.entry(task.task_manager.clone()).or_default().push(Deployed { job: index, task });
+            }
+        }
+        deployment
+    }
+
+    fn task_manager_report(
+        &self,
+        host: &TaskManager,
+        deployed: &[Deployed],
+        segment_size: u64,
+        is_whole: bool,
+    ) -> TaskManagerReport {
+        let (info, gauges) = (&host.info, &host.gauges);
+        let total_segments = host.total_segments(segment_size);
+        let pools = || deployed.iter().flat_map(|it| it.task.outputs().chain(it.task.inputs()));
+        let exclusive: u64 = deployed.iter().map(|it| it.task.pools.exclusive).sum();
+        let required_segments: u64 = deployed.iter().map(|it| it.task.pools.required()).sum();
+        let headroom_segments = u64::from(total_segments).saturating_sub(required_segments);
+
+        let mut shares = Shares::new(headroom_segments as u32, pools().map(|(min, max)| max - min));
+        let tasks: Vec<_> =
+            deployed.iter().map(|it| task_report(&self.jobs[it.job], &it.task, &mut shares)).collect();
+        let attributed_segments = tasks.iter().map(|task| task.segments.network_segments).sum();
+
+        // For its percentage, Flink takes a pool with no maximum as twice its minimum.
+        let maxima: u64 =
+            pools().map(|(min, max)| if max == UNLIMITED { 2 * u64::from(min) } else { max.into() }).sum();
+        let percent = (100 * maxima).checked_div(total_segments.into());
+        let doubts = [
+            (Doubt::JobUnread, !is_whole),
+            (Doubt::PeerUnscheduled, deployed.iter().any(|it| it.task.is_guess)),
+            (
+                Doubt::PoolsDisagree,
+                percent.zip(gauges.requested_percent).is_some_and(|(ours, theirs)| ours != theirs),
+            ),
+        ];
+        TaskManagerReport {
+            id: info.id.clone(),
+            slots: info.slots_number,
+            free_slots: info.free_slots.min(info.slots_number),
+            memory: info.memory_configuration,
+            measured_ms: gauges.measured_ms,
+            network: NetworkReport {
+                segment_size,
+                total_segments,
+                used_segments: gauges.used_segments,
+                required_segments,
+                headroom_segments,
+                wanted_segments: maxima + exclusive,
+                attributed_segments,
+                unattributed_segments: gauges
+                    .used_segments
+                    .map(|used| u64::from(used).saturating_sub(attributed_segments)),
+                // The first doubt that holds explains those after it.
+                doubts: doubts
+                    .into_iter()
+                    .filter_map(|(doubt, holds)| holds.then_some(doubt))
+                    .take(1)
+                    .collect(),
+            },
+            managed: ManagedReport {
+                total_bytes: info.memory_configuration.managed,
+                used_bytes: gauges.managed_used_bytes,
+                reserved_by: deployed.iter().find_map(|it| self.jobs[it.job].reserving_backend()),
+            },
+            tasks,
+        }
+    }
+}
+
+/// Whether we know of all its tasks. A job that is still initializing has neither tasks nor a plan.
+fn is_read(job: &Job) -> bool {
+    job.summary.has_ended()
+        || &*job.summary.state == "INITIALIZING"
+        || job.graph.is_some() && job.vertices().iter().all(Vertex::is_placed)
+}
+
+fn task_report(job: &Job, task: &Task, shares: &mut Shares) -> TaskReport {
+    let (vertex, pools) = (&job.vertices()[task.vertex], &task.pools);
+    let subtask = &vertex.subtasks[task.subtask as usize];
+    let Sample { output_usage, floating_usage, back_pressure, busy, operators } =
+        subtask.sample.clone().unwrap_or_default();
+
+    let mut size = |(min, max): (u32, u32)| u64::from(min + shares.next(max - min));
+    let output_capacity = task.outputs().map(&mut size).sum();
+    let floating_capacity = task.inputs().map(&mut size).sum();
+    // Flink's ratio is over all pools of one side together. A side with no pool needs none.
+    let in_use = |usage: Option<f64>, size: u64| {
+        usage.map(|usage| (usage * size as f64).round() as u64).or((size == 0).then_some(0))
+    };
+    let (output, floating) =
+        (in_use(output_usage, output_capacity), in_use(floating_usage, floating_capacity));
+    let (input_segments, output_segments) = (pools.exclusive + floating.unwrap_or(0), output.unwrap_or(0));
+    TaskReport {
+        job_id: job.summary.jid.clone(),
+        vertex_id: vertex.info.id.clone(),
+        name: vertex.info.name.clone(),
+        subtask: task.subtask,
+        state: subtask.state,
+        segments: Segments {
+            network_segments: input_segments + output_segments,
+            input_segments,
+            output_segments,
+            exclusive_segments: pools.exclusive,
+            required_segments: pools.required(),
+            input_capacity: pools.exclusive + floating_capacity,
+            output_capacity,
+        },
+        measured: output.is_some() && floating.is_some(),
+        // With no output, there is nothing to wait for.
+        back_pressure: back_pressure.or(pools.partitions.is_empty().then_some(0.0)),
+        busy,
+        operators,
+    }
+}
+
+fn job_report(job: &Job, case: Option<Case>) -> JobReport {
+    let vertex_report = |vertex: &Vertex| VertexReport {
+        id: vertex.info.id.clone(),
+        name: vertex.info.name.clone(),
+        state: vertex.info.status.clone(),
+        parallelism: vertex.info.parallelism,
+        inputs: vertex.inputs.clone(),
+        segments: Segments::default(),
+        back_pressure: None,
+        busy: None,
+    };
+    JobReport {
+        id: job.summary.jid.clone(),
+        name: job.summary.name.clone(),
+        state: job.summary.state.clone(),
+        ended: job.summary.has_ended(),
+        started_ms: job.summary.start_time,
+        batch: job.is_batch(),
+        state_backend: job.state_backend.clone().filter(|name| !name.is_empty()),
+        pending_operators: job.graph.as_ref().map_or(0, |graph| graph.pending_operators),
+        segments: Segments::default(),
+        vertices: job.vertices().iter().map(vertex_report).collect(),
+        shortfall: job.shortfall.clone(),
+        case,
+    }
+}
+
+fn add_task(job: &mut JobReport, vertex: usize, task: &TaskReport) {
+    let highest = |a: Option<f64>, b| a.into_iter().chain(b).reduce(f64::max);
+    let vertex = &mut job.vertices[vertex];
+    job.segments += task.segments;
+    vertex.segments += task.segments;
+    (vertex.back_pressure, vertex.busy) =
+        (highest(vertex.back_pressure, task.back_pressure), highest(vertex.busy, task.busy));
+}

@@ -1,0 +1,195 @@
+//! The fields of Flink's replies that we use, as both 1.20 and 2.x send them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+/// A SQL vertex can be named after its whole query, and each of its subtasks repeats the name.
+const MAX_NAME_CHARS: usize = 300;
+
+/// `/config`, and `/overview`.
+#[derive(Deserialize)]
+pub struct Release {
+    #[serde(rename = "flink-version", deserialize_with = "name")]
+    pub version: Arc<str>,
+}
+
+/// An entry of `/jobmanager/config`.
+#[derive(Deserialize)]
+pub struct ConfigEntry {
+    pub key: String,
+    pub value: Option<String>,
+}
+
+/// `/taskmanagers`.
+#[derive(Deserialize)]
+pub struct TaskManagerList {
+    pub taskmanagers: Vec<TaskManagerInfo>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskManagerInfo {
+    #[serde(deserialize_with = "name")]
+    pub id: Arc<str>,
+    #[serde(default, deserialize_with = "count")]
+    pub slots_number: u32,
+    #[serde(default, deserialize_with = "count")]
+    pub free_slots: u32,
+    #[serde(default)]
+    pub memory_configuration: ReportedMemory,
+}
+
+/// A TaskManager's memory model in bytes, as it reports it. What it leaves out is 0.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, ToSchema)]
+#[serde(default, rename_all(deserialize = "camelCase"))]
+pub struct ReportedMemory {
+    #[serde(deserialize_with = "whole")]
+    pub framework_heap: u64,
+    #[serde(deserialize_with = "whole")]
+    pub task_heap: u64,
+    #[serde(deserialize_with = "whole")]
+    pub framework_off_heap: u64,
+    #[serde(deserialize_with = "whole")]
+    pub task_off_heap: u64,
+    #[serde(alias = "networkMemory", deserialize_with = "whole")]
+    pub network: u64,
+    #[serde(alias = "managedMemory", deserialize_with = "whole")]
+    pub managed: u64,
+    #[serde(deserialize_with = "whole")]
+    pub jvm_metaspace: u64,
+    #[serde(deserialize_with = "whole")]
+    pub jvm_overhead: u64,
+    #[serde(alias = "totalFlinkMemory", deserialize_with = "whole")]
+    pub total_flink: u64,
+    #[serde(alias = "totalProcessMemory", deserialize_with = "whole")]
+    pub total_process: u64,
+}
+
+/// `/jobs/overview`.
+#[derive(Deserialize)]
+pub struct JobList {
+    pub jobs: Vec<JobSummary>,
+}
+
+#[derive(Clone, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub struct JobSummary {
+    #[serde(deserialize_with = "name")]
+    pub jid: Arc<str>,
+    #[serde(default, deserialize_with = "name")]
+    pub name: Arc<str>,
+    #[serde(deserialize_with = "name")]
+    pub state: Arc<str>,
+    #[serde(default, deserialize_with = "whole")]
+    pub start_time: u64,
+    #[serde(default, deserialize_with = "whole")]
+    pub last_modification: u64,
+}
+
+/// `/jobs/:id/vertices/:id`.
+#[derive(Deserialize)]
+pub struct VertexDetails {
+    pub subtasks: Vec<SubtaskInfo>,
+}
+
+#[derive(Deserialize)]
+pub struct SubtaskInfo {
+    pub subtask: u32,
+    pub status: TaskState,
+    /// `(unassigned)` until it has a slot.
+    #[serde(default, rename = "taskmanager-id", deserialize_with = "name")]
+    pub task_manager: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[schema(as = FlinkTaskState)]
+pub enum TaskState {
+    Deploying,
+    Initializing,
+    Running,
+    Canceling,
+    /// Not yet deployed, or ended: it has no pools.
+    #[default]
+    #[serde(other)]
+    Absent,
+}
+
+/// `/jobs/:id/checkpoints/config`.
+#[derive(Deserialize)]
+pub struct CheckpointConfig {
+    #[serde(default, deserialize_with = "name")]
+    pub state_backend: Arc<str>,
+}
+
+/// `/jobs/:id/exceptions`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exceptions {
+    pub exception_history: ExceptionHistory,
+}
+
+#[derive(Deserialize)]
+pub struct ExceptionHistory {
+    /// Newest first.
+    pub entries: Vec<Exception>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exception {
+    pub stacktrace: Option<String>,
+    #[serde(default, deserialize_with = "whole")]
+    pub timestamp: u64,
+    /// Empty for a failure of the whole job.
+    #[serde(default, deserialize_with = "name")]
+    pub task_manager_id: Arc<str>,
+    #[serde(default)]
+    pub concurrent_exceptions: Vec<Exception>,
+}
+
+/// An entry of any list of metrics. Without `?get=`, it has no value.
+#[derive(Deserialize)]
+pub struct MetricValue {
+    pub id: String,
+    #[serde(default)]
+    pub value: Number,
+}
+
+/// A number that Flink may have sent as a string. `None` for `"NaN"`, a negative one, and all else.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Number(pub Option<f64>);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&serde_json::value::RawValue>::deserialize(deserializer)?;
+        Ok(Self(raw.get().trim_matches('"').parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0)))
+    }
+}
+
+impl JobSummary {
+    pub fn has_ended(&self) -> bool {
+        matches!(&*self.state, "FINISHED" | "FAILED" | "CANCELED" | "SUSPENDED")
+    }
+}
+
+pub(super) fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    Ok(Number::deserialize(deserializer)?.0.unwrap_or(0.0) as u64)
+}
+
+pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    Ok(Number::deserialize(deserializer)?.0.unwrap_or(0.0) as u32)
+}
+
+pub(super) fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::Error> {
+    Ok(shortened(&Option::<String>::deserialize(deserializer)?.unwrap_or_default()))
+}
+
+pub(super) fn shortened(name: &str) -> Arc<str> {
+    match name.char_indices().nth(MAX_NAME_CHARS) {
+        Some((end, _)) => format!("{}…", &name[..end]).into(),
+        None => name.into(),
+    }
+}

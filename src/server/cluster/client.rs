@@ -1,0 +1,210 @@
+//! GET requests to the JobManager, each bounded in time and size, and few at once.
+
+use std::{
+    cell::{Cell, RefCell},
+    io,
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use reqwest::{Certificate, Identity, RequestBuilder, Url, header, redirect};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
+use utoipa::ToSchema;
+
+use super::{
+    Address, ClusterOptions, Credentials,
+    trouble::{Trouble, TroubleCode},
+};
+use crate::flink::rest::{MetricValue, metric_queries};
+
+const MAX_CONCURRENT_REQUESTS: usize = 8;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// For all requests of one stage of a round together, so that a thousand that hang cost little more than one.
+const STAGE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Fits the details of a vertex at Flink's highest parallelism: 32,768 subtasks of 750 bytes.
+const MAX_REPLY_BYTES: usize = 32 << 20;
+/// A URL holds a few hundred names at most.
+const MAX_METRICS_REPLY_BYTES: usize = 1 << 20;
+/// Kinds of failed request that a round reports.
+const MAX_GAPS: usize = 20;
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    address: Address,
+    credentials: Option<Credentials>,
+}
+
+/// The requests of one round, and what went wrong with them.
+pub struct Session<'a> {
+    client: &'a Client,
+    /// With the credentials as they were at the start of the round.
+    headers: header::HeaderMap,
+    turns: Semaphore,
+    deadline: Cell<Instant>,
+    requests: Cell<u32>,
+    gaps: RefCell<Vec<Gap>>,
+}
+
+/// Something that a round could not read. What was known of it before is kept.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[schema(as = ClusterGap)]
+pub struct Gap {
+    /// What is missing.
+    pub what: &'static str,
+    #[serde(flatten)]
+    pub trouble: Trouble,
+    /// How often that happened in the round.
+    pub count: u32,
+}
+
+impl Client {
+    pub fn new(address: Address, options: ClusterOptions) -> io::Result<Self> {
+        // Fails only if the application has chosen its own provider, which then serves.
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("segmentry/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .timeout(REQUEST_TIMEOUT);
+        if address.is_loopback() {
+            http = http.no_proxy();
+        }
+        if let Some(pem) = &options.trusted_certificates {
+            let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
+            http =
+                http.tls_certs_only(roots.ok_or(io::Error::other("the CA file holds no PEM certificate"))?);
+        } else if !address.is_https() {
+            // A machine with no root certificates can still speak plain HTTP.
+            http = http.tls_certs_only([]);
+        }
+        if let Some(pem) = &options.identity {
+            let unusable = |_| io::Error::other("the identity file must hold a PEM certificate and its key");
+            http = http.identity(Identity::from_pem(pem).map_err(unusable)?);
+        }
+        let credentials = options.credentials.or(address.credentials.clone());
+        if credentials.is_some() && !address.is_https() && !address.is_loopback() {
+            tracing::warn!("The credentials for {address} travel unencrypted; use https:// if you can.");
+        }
+        let client = Self { http: http.build().map_err(io::Error::other)?, address, credentials };
+        client.headers()?;
+        Ok(client)
+    }
+
+    pub fn session(&self) -> Result<Session<'_>, Trouble> {
+        let unreadable = |error: io::Error| Trouble::new(TroubleCode::Unauthorized, error.to_string());
+        Ok(Session {
+            client: self,
+            headers: self.headers().map_err(unreadable)?,
+            turns: Semaphore::new(MAX_CONCURRENT_REQUESTS),
+            deadline: Cell::new(Instant::now() + STAGE_TIMEOUT),
+            requests: Cell::new(0),
+            gaps: RefCell::default(),
+        })
+    }
+
+    fn headers(&self) -> io::Result<header::HeaderMap> {
+        let request = self.http.get(self.address.url.clone()).header(header::ACCEPT, "application/json");
+        let request = match &self.credentials {
+            None => request,
+            Some(Credentials::Bearer(token)) => request.bearer_auth(token.reveal()?.trim()),
+            Some(Credentials::Basic { user, password }) => {
+                request.basic_auth(user.reveal()?, Some(password.reveal()?))
+            }
+        };
+        let request = request.build().map_err(|_| io::Error::other("the token must be one line of text"))?;
+        Ok(request.headers().clone())
+    }
+}
+
+impl Session<'_> {
+    /// Gives the requests from now on their own deadline.
+    pub fn next_stage(&self) {
+        self.deadline.set(Instant::now() + STAGE_TIMEOUT);
+    }
+
+    /// The body of the resource at `path`.
+    pub async fn bytes(&self, path: &[&str], query: Option<&str>) -> Result<Vec<u8>, Trouble> {
+        let mut url = self.client.address.join(path);
+        url.set_query(query);
+        self.fetch(url, MAX_REPLY_BYTES).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Trouble> {
+        Ok(serde_json::from_slice(&self.bytes(path, None).await?)?)
+    }
+
+    /// Reads the named metrics of the resource at `path`, in as few requests as Flink's limit on URLs allows.
+    /// The values of a request that fails are left out.
+    pub async fn metrics(
+        &self,
+        what: &'static str,
+        path: &[&str],
+        names: impl Iterator<Item = impl AsRef<str>>,
+    ) -> Vec<MetricValue> {
+        let url = self.client.address.join(path);
+        let read = async |query: String| -> Result<Vec<MetricValue>, Trouble> {
+            let mut url = url.clone();
+            url.set_query(Some(&query));
+            Ok(serde_json::from_slice(&self.fetch(url, MAX_METRICS_REPLY_BYTES).await?)?)
+        };
+        let replies = join_all(metric_queries(url.path().len(), names).into_iter().map(read)).await;
+        replies.into_iter().filter_map(|reply| self.note(what, reply)).flatten().collect()
+    }
+
+    /// The value, or else `None` and a gap in the report.
+    pub fn note<T>(&self, what: &'static str, outcome: Result<T, Trouble>) -> Option<T> {
+        outcome.map_err(|trouble| self.add_gap(what, trouble)).ok()
+    }
+
+    pub fn add_gap(&self, what: &'static str, trouble: Trouble) {
+        let mut gaps = self.gaps.borrow_mut();
+        if let Some(gap) = gaps.iter_mut().find(|gap| gap.what == what && gap.trouble.code == trouble.code) {
+            gap.count += 1;
+        } else if gaps.len() < MAX_GAPS {
+            gaps.push(Gap { what, trouble, count: 1 });
+        }
+    }
+
+    pub fn requests(&self) -> u32 {
+        self.requests.get()
+    }
+
+    pub fn into_gaps(self) -> Vec<Gap> {
+        self.gaps.into_inner()
+    }
+
+    async fn fetch(&self, url: Url, limit: usize) -> Result<Vec<u8>, Trouble> {
+        let _turn = self.turns.acquire().await;
+        if Instant::now() >= self.deadline.get() {
+            return Err(Trouble::timeout());
+        }
+        self.requests.set(self.requests.get() + 1);
+        let request = self.client.http.get(url).headers(self.headers.clone());
+        // Boxed, or each of the thousands that wait for their turn would be as large as one in flight.
+        let reply = timeout_at(self.deadline.get(), Box::pin(body_of(request, limit))).await;
+        reply.unwrap_or_else(|_| Err(Trouble::timeout()))
+    }
+}
+
+async fn body_of(request: RequestBuilder, limit: usize) -> Result<Vec<u8>, Trouble> {
+    let mut reply = request.send().await?;
+    if !reply.status().is_success() {
+        return Err(Trouble::of_status(reply.status()));
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = reply.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Err(Trouble::too_many("bytes in the reply", limit));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}

@@ -1,0 +1,130 @@
+//! Each TaskManager's memory, round by round.
+
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::flink::rest::{Report, TaskManagerReport};
+
+/// An hour, at the default interval.
+const MAX_POINTS_PER_TASK_MANAGER: usize = 600;
+/// Of all TaskManagers together; about 10 MiB.
+const MAX_POINTS: usize = 50_000;
+/// The vertices that a point names. The rest count as `other_segments`.
+const MAX_HOLDERS: usize = 8;
+
+#[derive(Default)]
+pub struct History(HashMap<Arc<str>, Timeline>);
+
+#[derive(Default)]
+struct Timeline {
+    points: VecDeque<Point>,
+    /// The vertices of the newest point, for the next to share.
+    vertices: Vec<Arc<Vertex>>,
+}
+
+struct Point {
+    levels: Levels,
+    holders: Box<[(Arc<Vertex>, u32)]>,
+}
+
+#[derive(Clone, Copy, Serialize, ToSchema)]
+#[schema(as = ClusterLevels)]
+struct Levels {
+    /// In milliseconds since 1970.
+    time_ms: u64,
+    used_segments: Option<u32>,
+    required_segments: u64,
+    /// Held by tasks of the vertices that are too small to be named.
+    other_segments: u64,
+    managed_used_bytes: Option<u64>,
+}
+
+#[derive(PartialEq, Eq, Hash, Serialize, ToSchema)]
+#[schema(as = ClusterVertexName)]
+struct Vertex {
+    job_id: Arc<str>,
+    vertex_id: Arc<str>,
+    name: Arc<str>,
+}
+
+/// One TaskManager over time.
+#[derive(Serialize, ToSchema)]
+#[schema(as = ClusterHistory)]
+pub struct Series {
+    /// One for each round that reached the JobManager, oldest first.
+    points: Vec<Levels>,
+    /// The vertices that held the most.
+    holders: Vec<Holder>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = ClusterHolder)]
+struct Holder {
+    #[serde(flatten)]
+    vertex: Arc<Vertex>,
+    /// What its tasks on this TaskManager held at each point.
+    network_segments: Vec<u32>,
+}
+
+impl History {
+    /// Adds a round. TaskManagers that have left are forgotten.
+    pub fn record(&mut self, report: &Report, time_ms: u64) {
+        let keep = (MAX_POINTS / report.task_managers.len().max(1)).clamp(1, MAX_POINTS_PER_TASK_MANAGER);
+        let mut before = std::mem::take(&mut self.0);
+        for task_manager in &report.task_managers {
+            let mut timeline = before.remove(&task_manager.id).unwrap_or_default();
+            timeline.points.drain(..timeline.points.len().saturating_sub(keep - 1));
+            timeline.push(task_manager, time_ms);
+            self.0.insert(task_manager.id.clone(), timeline);
+        }
+    }
+
+    pub fn of(&self, task_manager: &str) -> Option<Series> {
+        let points = &self.0.get(task_manager)?.points;
+        let mut holders = IndexMap::<_, Vec<u32>>::new();
+        for (index, point) in points.iter().enumerate() {
+            for (vertex, segments) in &point.holders {
+                holders.entry(vertex.clone()).or_insert_with(|| vec![0; points.len()])[index] = *segments;
+            }
+        }
+        let holders =
+            holders.into_iter().map(|(vertex, network_segments)| Holder { vertex, network_segments });
+        Some(Series { points: points.iter().map(|point| point.levels).collect(), holders: holders.collect() })
+    }
+}
+
+impl Timeline {
+    fn push(&mut self, task_manager: &TaskManagerReport, time_ms: u64) {
+        let mut held = IndexMap::<_, u64>::new();
+        for task in &task_manager.tasks {
+            let (job_id, vertex_id, name) = (task.job_id.clone(), task.vertex_id.clone(), task.name.clone());
+            *held.entry(Vertex { job_id, vertex_id, name }).or_default() += task.segments.network_segments;
+        }
+        // Those named last time stay so, or the bands of near equals would come and go.
+        let known = |vertex: &Vertex| self.vertices.iter().find(|known| ***known == *vertex).cloned();
+        held.sort_by_cached_key(|vertex, &segments| {
+            Reverse(segments * if known(vertex).is_some() { 2 } else { 1 })
+        });
+        let other_segments = held.drain(MAX_HOLDERS.min(held.len())..).map(|(_, segments)| segments).sum();
+        let share = |(vertex, segments): (Vertex, u64)| {
+            (known(&vertex).unwrap_or_else(|| Arc::new(vertex)), segments.try_into().unwrap_or(u32::MAX))
+        };
+        let holders: Box<[_]> = held.into_iter().map(share).collect();
+        self.vertices = holders.iter().map(|(vertex, _)| vertex.clone()).collect();
+        let levels = Levels {
+            time_ms,
+            used_segments: task_manager.network.used_segments,
+            required_segments: task_manager.network.required_segments,
+            other_segments,
+            managed_used_bytes: task_manager.managed.used_bytes,
+        };
+        self.points.push_back(Point { levels, holders });
+    }
+}

@@ -1,0 +1,250 @@
+//! One round of requests, which brings an [`Observation`] up to date.
+//!
+//! Only the list of TaskManagers must come. When any other request fails, the round reports a gap and
+//! keeps what it knew.
+
+use std::{cell::Cell, sync::Arc, time::Duration};
+
+use futures_util::future::{join, join_all};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{
+    client::Session,
+    trouble::{Trouble, TroubleCode},
+};
+use crate::{
+    flink::{
+        Config,
+        rest::{
+            Gauges, Graph, GraphError, Job, Observation, Refused, TaskManager, Vertex,
+            reply::{CheckpointConfig, JobList, Release, TaskManagerList},
+        },
+    },
+    journal::now_ms,
+};
+
+const MAX_TASK_MANAGERS: usize = 5000;
+const MAX_ACTIVE_JOBS: usize = 1000;
+/// The latest are kept, for their failures and their plans.
+const MAX_ENDED_JOBS: usize = 20;
+/// Of all jobs together.
+const MAX_SUBTASKS_AND_POOLS: usize = 500_000;
+const MAX_PLAN_BYTES: usize = 32 << 20;
+/// A vertex that looks unchanged may still have moved, so about this many are read again in each round.
+const REREAD_VERTICES: usize = 50;
+/// A JobManager may be replaced between two rounds, so its version and config are read again this often.
+const ROUNDS_PER_CONFIG: usize = 12;
+
+pub struct Round<'a> {
+    pub session: &'a Session<'a>,
+    /// From 0, which is also the first round after a failure.
+    pub number: usize,
+    pub fetch_time: Duration,
+}
+
+/// What is left of a limit that all jobs share.
+struct Allowance {
+    left: Cell<usize>,
+    limit: usize,
+    things: &'static str,
+}
+
+/// What the jobs of one round share.
+struct Shared {
+    subtasks: Allowance,
+    plan_bytes: Allowance,
+    /// A vertex takes its turn once in this many rounds.
+    rounds_per_turn: usize,
+    vertices_seen: Cell<usize>,
+    config: Config,
+}
+
+impl Round<'_> {
+    pub async fn refresh(&self, seen: &mut Observation) -> Result<(), Trouble> {
+        let listed = self.session.get::<TaskManagerList>(&["taskmanagers"]).await.map_err(explain)?;
+        if listed.taskmanagers.len() > MAX_TASK_MANAGERS {
+            return Err(Trouble::too_many("TaskManagers", MAX_TASK_MANAGERS));
+        }
+        seen.set_task_managers(listed.taskmanagers);
+
+        // Flink answers from a cache, and only then refreshes it. So ask, wait, and ask again.
+        let prompt = async {
+            if let Some(first) = seen.task_managers.first() {
+                let _ = self.session.bytes(&["taskmanagers", &first.info.id, "metrics"], None).await;
+            }
+            Instant::now() + self.fetch_time
+        };
+        let (fetched, jobs) = join(prompt, self.session.get::<JobList>(&["jobs", "overview"])).await;
+        if let Some(JobList { jobs }) = self.session.note("the list of jobs", jobs)
+            && seen.set_jobs(jobs, MAX_ACTIVE_JOBS, MAX_ENDED_JOBS) > 0
+        {
+            self.session.add_gap("the oldest jobs", Trouble::too_many("active jobs", MAX_ACTIVE_JOBS));
+        }
+        if self.number.is_multiple_of(ROUNDS_PER_CONFIG) || !seen.has_config() {
+            self.config(seen).await;
+        }
+
+        self.session.next_stage();
+        let shared = Shared::new(seen);
+        join_all(seen.jobs.iter_mut().map(|job| self.job(job, &shared))).await;
+
+        sleep_until(fetched).await;
+        self.session.next_stage();
+        self.metrics(seen, false).await;
+        if seen.lacks_metrics() {
+            sleep(self.fetch_time).await;
+            self.metrics(seen, true).await;
+        }
+        Ok(())
+    }
+
+    async fn config(&self, seen: &mut Observation) {
+        let release = async {
+            match self.session.get::<Release>(&["config"]).await {
+                Err(_) => self.session.get(&["overview"]).await,
+                found => found,
+            }
+        };
+        let (release, entries) = join(release, self.session.get(&["jobmanager", "config"])).await;
+        seen.set_config(
+            self.session.note("Flink's version", release),
+            self.session.note("the config", entries),
+        );
+    }
+
+    async fn job(&self, job: &mut Job, shared: &Shared) {
+        if job.is_settled() {
+            return;
+        }
+        let id = job.summary.jid.clone();
+        let has_ended = job.summary.has_ended();
+        // Flink forgets an ended job after a while, which is no failure.
+        let is_gone = |trouble: &Trouble| has_ended && trouble.code == TroubleCode::NotFound;
+        let mut is_complete = true;
+        let mut note = |what, outcome: Result<(), Trouble>| {
+            if let Some(trouble) = outcome.err().filter(|trouble| !is_gone(trouble)) {
+                self.session.add_gap(what, trouble);
+                is_complete = false;
+            }
+        };
+
+        let graph = self.session.bytes(&["jobs", &id], None).await.and_then(|body| {
+            let graph = Graph::read(&body, &shared.config)?;
+            shared.plan_bytes.take(graph.outline_bytes())?;
+            shared.subtasks.take(graph.subtasks_and_pools()).map(|()| graph)
+        });
+        note("the plan of a job", graph.map(|graph| job.set_graph(graph)));
+
+        if job.may_have_been_refused() {
+            let body = self.session.bytes(&["jobs", &id, "exceptions"], Some("maxExceptions=1")).await;
+            let refused = body.and_then(|body| Ok(Refused::find(&body)?));
+            // Only a failed job is sure to have exceptions that matter.
+            let refused = refused.or_else(|trouble| if job.has_failed() { Err(trouble) } else { Ok(None) });
+            note("why a job failed", refused.map(|refused| job.set_refused(refused)));
+        } else {
+            job.set_refused(None);
+        }
+
+        if !has_ended && job.state_backend.is_none() {
+            // A job without checkpointing may answer 404, and does for as long as it runs.
+            job.state_backend =
+                match self.session.get::<CheckpointConfig>(&["jobs", &id, "checkpoints", "config"]).await {
+                    Ok(config) => Some(config.state_backend),
+                    Err(trouble) => {
+                        (trouble.code == TroubleCode::NotFound && job.is_running()).then(Default::default)
+                    }
+                };
+        }
+
+        if !has_ended || job.was_refused() {
+            let due = job.vertices_mut().iter_mut().filter_map(|vertex| {
+                vertex.has_turn = shared.next_has_turn(self.number);
+                (vertex.has_turn || !vertex.is_placed()).then_some(vertex)
+            });
+            let place = async |vertex: &mut Vertex| {
+                let details = self.session.get(&["jobs", &id, "vertices", &vertex.info.id]).await;
+                details.map(|details| vertex.place(details))
+            };
+            for outcome in join_all(due.map(place)).await {
+                note("the placement of a vertex", outcome);
+            }
+        }
+        job.finish_reading(is_complete);
+    }
+
+    async fn metrics(&self, seen: &mut Observation, only_missing: bool) {
+        let task_managers = seen.task_managers.iter_mut().filter(|it| !only_missing || it.lacks_metrics());
+        let mut vertices = Vec::new();
+        for job in seen.jobs.iter_mut().filter(|job| !job.summary.has_ended()) {
+            let (id, is_batch) = (job.summary.jid.clone(), job.is_batch());
+            let due = job.vertices_mut().iter_mut().filter(|it| !only_missing || it.lacks_metrics());
+            vertices
+                .extend(due.map(|vertex| self.vertex_metrics(id.clone(), is_batch, vertex, only_missing)));
+        }
+        join(join_all(task_managers.map(|it| self.task_manager_metrics(it))), join_all(vertices)).await;
+    }
+
+    async fn task_manager_metrics(&self, task_manager: &mut TaskManager) {
+        let path = ["taskmanagers", &task_manager.info.id, "metrics"];
+        let values = self.session.metrics("the metrics of a TaskManager", &path, Gauges::NAMES.iter()).await;
+        task_manager.gauges.update(&values, now_ms());
+    }
+
+    async fn vertex_metrics(&self, job: Arc<str>, is_batch: bool, vertex: &mut Vertex, only_missing: bool) {
+        let id = vertex.info.id.clone();
+        if let Some(subtask) = vertex.subtask_to_list(is_batch) {
+            let path = ["jobs", &job, "vertices", &id, "subtasks", &subtask.to_string(), "metrics"];
+            // Few operators report memory, so a list that fails is no gap. It is asked for again.
+            vertex.set_listed_metrics(self.session.get(&path).await.unwrap_or_default());
+        }
+        let path = ["jobs", &job, "vertices", &id, "metrics"];
+        let values =
+            self.session.metrics("the metrics of tasks", &path, vertex.metric_names(only_missing)).await;
+        vertex.set_metrics(&values);
+    }
+}
+
+impl Shared {
+    fn new(seen: &Observation) -> Self {
+        let active = seen.jobs.iter().filter(|job| !job.summary.has_ended());
+        let vertices: usize = active.map(|job| job.vertices().len()).sum();
+        let allowance = |limit, things| Allowance { left: Cell::new(limit), limit, things };
+        Self {
+            subtasks: allowance(MAX_SUBTASKS_AND_POOLS, "subtasks and pools"),
+            plan_bytes: allowance(MAX_PLAN_BYTES, "bytes of plans"),
+            rounds_per_turn: vertices.div_ceil(REREAD_VERTICES).max(1),
+            vertices_seen: Cell::new(0),
+            config: seen.config(),
+        }
+    }
+
+    fn next_has_turn(&self, round: usize) -> bool {
+        (self.vertices_seen.replace(self.vertices_seen.get() + 1) + round)
+            .is_multiple_of(self.rounds_per_turn)
+    }
+}
+
+impl Allowance {
+    fn take(&self, amount: usize) -> Result<(), Trouble> {
+        let left =
+            self.left.get().checked_sub(amount).ok_or_else(|| Trouble::too_many(self.things, self.limit));
+        left.map(|left| self.left.set(left))
+    }
+}
+
+impl From<GraphError> for Trouble {
+    fn from(error: GraphError) -> Self {
+        match error {
+            GraphError::Json(error) => error.into(),
+            GraphError::Plan(error) => Self::new(TroubleCode::BadReply, error.to_string()),
+        }
+    }
+}
+
+/// The first request is where a wrong address shows.
+fn explain(mut trouble: Trouble) -> Trouble {
+    if matches!(trouble.code, TroubleCode::NotFound | TroubleCode::BadReply) {
+        trouble.detail += "; is this the address of Flink's REST API, with its path prefix?";
+    }
+    trouble
+}

@@ -1,0 +1,140 @@
+//! A real Flink cluster of two TaskManagers on loopback. `FLINK_VERSION` picks another release than the default.
+
+use std::{
+    env, fs,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{await_cluster, check, clusters::text, common::Server, hosts, number, tasks};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// Enough for the pools of two slots to reach their maximum (144), but not for those of four (256).
+const SEGMENTS: u64 = 160;
+
+struct RealFlink {
+    home: PathBuf,
+    folder: TempDir,
+    url: String,
+    daemons: Vec<Child>,
+}
+
+impl RealFlink {
+    fn start() -> Self {
+        let home =
+            run(Command::new(format!("{ROOT}/benches/flink/flink-home")).args(env::var("FLINK_VERSION")));
+        let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [rest, rpc] = ports.map(|listener| listener.local_addr().unwrap().port());
+        let folder = TempDir::new().unwrap();
+        let (work, network) = (folder.path().display(), SEGMENTS * 32);
+        let config = format!(
+            "env.java.opts.all: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC --add-opens=java.base/java.util=ALL-UNNAMED \
+               --add-opens=java.base/java.lang=ALL-UNNAMED
+             env.pid.dir: {work}
+             io.tmp.dirs: {work}
+             web.tmpdir: {work}
+             rest.address: 127.0.0.1
+             rest.bind-address: 127.0.0.1
+             rest.port: {rest}
+             jobmanager.rpc.address: 127.0.0.1
+             jobmanager.bind-host: 127.0.0.1
+             jobmanager.rpc.port: {rpc}
+             jobmanager.memory.process.size: 800m
+             taskmanager.host: 127.0.0.1
+             taskmanager.bind-host: 127.0.0.1
+             taskmanager.numberOfTaskSlots: 4
+             taskmanager.memory.process.size: 1g
+             taskmanager.memory.network.min: {network}k
+             taskmanager.memory.network.max: {network}k
+             metrics.fetcher.update-interval: 2s"
+        );
+        let lines: Vec<_> = config.lines().map(str::trim).collect();
+        fs::write(folder.path().join("config.yaml"), lines.join("\n")).unwrap();
+
+        let url = format!("http://127.0.0.1:{rest}");
+        let mut flink = Self { home: home.trim().into(), folder, url, daemons: Vec::new() };
+        for script in ["jobmanager.sh", "taskmanager.sh", "taskmanager.sh"] {
+            // In the foreground the script becomes the JVM, so this is the process to end.
+            let daemon = flink
+                .script(script)
+                .arg("start-foreground")
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn();
+            flink.daemons.push(daemon.unwrap());
+        }
+        let (libraries, source) =
+            (flink.home.join("lib/*"), Path::new(ROOT).join("tests/cluster/Pipeline.java"));
+        run(flink.tool("javac").args(["-proc:none", "-d", ".", "-cp"]).args([libraries, source]));
+        run(flink.tool("jar").args(["cfe", "job.jar", "Pipeline", "Pipeline.class"]));
+        flink
+    }
+
+    fn tool(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        let folder = self.folder.path();
+        command.current_dir(folder).env("FLINK_CONF_DIR", folder).env("FLINK_LOG_DIR", folder);
+        command
+    }
+
+    fn script(&self, name: &str) -> Command {
+        self.tool(self.home.join("bin").join(name))
+    }
+
+    fn submit(&self, job: &str) {
+        run(self.script("flink").args(["run", "--detached", "job.jar", job]));
+    }
+}
+
+impl Drop for RealFlink {
+    fn drop(&mut self) {
+        for daemon in &mut self.daemons {
+            let _ = (daemon.kill(), daemon.wait());
+        }
+    }
+}
+
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+#[ignore = "needs Java 17 and pip, to install and run Apache Flink"]
+fn a_real_cluster_is_explained() {
+    let flink = RealFlink::start();
+    let server = Server::start(&format!("--flink {} --flink-interval 1s", flink.url));
+    await_cluster(&server, |cluster| hosts(cluster).count() == 2);
+
+    flink.submit("orders:6:2");
+    let is_pressed = |task: &&Value| task["back_pressure"].as_f64() > Some(0.5);
+    let cluster = await_cluster(&server, |cluster| tasks(cluster).filter(is_pressed).count() == 12);
+    assert_eq!(cluster["status"], "ok", "{}", cluster["gaps"]);
+    for host in hosts(&cluster) {
+        let network = &host["network"];
+        println!("Flink {}: {network}", cluster["flink_version"]);
+        // Each slot has two partitions of 6 + 1, and two gates of 1 and 2 for each remote channel.
+        let slots = 4 - number(&host["free_slots"]);
+        assert_eq!(network["required_segments"], slots * 2 * (7 + 1 + 2 * (6 - slots)));
+        assert_eq!(network["total_segments"], SEGMENTS);
+        assert_eq!(network["doubts"], json!([]));
+        let (used, attributed) = (number(&network["used_segments"]), number(&network["attributed_segments"]));
+        assert!(4 * attributed >= 3 * used && attributed <= SEGMENTS, "{network}");
+        assert_eq!(network["unattributed_segments"], used.saturating_sub(attributed));
+    }
+
+    flink.submit("too wide:2:20");
+    let failed = await_cluster(&server, |cluster| cluster["jobs"][1]["shortfall"].is_object());
+    let shortfall = &failed["jobs"][1]["shortfall"];
+    println!("{shortfall}");
+    let host = hosts(&cluster).find(|host| host["id"] == shortfall["task_manager"]).unwrap();
+    let (slots, others) = (number(&host["free_slots"]), number(&host["network"]["required_segments"]));
+    assert_eq!(shortfall["short_segments"], others + slots * 20 * (3 + 1 + 2 * (2 - slots)) - SEGMENTS);
+    let fixed = check(&server, text(&failed["jobs"][1]["id"]), shortfall["fix"].clone());
+    assert!(number(&fixed["memory"]["network_segments"]) >= SEGMENTS + number(&shortfall["short_segments"]));
+}
