@@ -103,7 +103,8 @@ fn worst_wave(pricing: Pricing<'_>, cluster: &Cluster) -> Worst {
     let mut costs = vec![0; region.len()];
     region.iter().zip(&costliest).for_each(|(&region, (cost, _))| costs[region] += cost);
     let (busiest, cost) = costs.into_iter().enumerate().max_by_key(|&(_, cost)| cost).unwrap_or_default();
-    let copies = cluster.slots.min(super::MAX_PARALLELISM) as usize;
+    // Only the listing of pools is cut short for an absurd number of slots, never the count.
+    let copies = (cluster.slots as usize).min(super::MAX_JOB_SIZE / 10 / (region.len() + job.edges.len()));
     let present = region
         .iter()
         .zip(&costliest)
