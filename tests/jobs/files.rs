@@ -58,7 +58,7 @@ fn fields_come_out_as_they_went_in() {
 #[test]
 fn a_faulty_file_is_refused_with_its_cause() {
     let server = Server::start(SMALL);
-    let files: [(&[u8], &str); 10] = [
+    let files: [(&[u8], &str); 12] = [
         (
             b"a,b\n1,\"x\ny\"\r\n\r\n3\n",
             "Row 2 (line 5) has 1 field, but the header on line 1 has 2: \"a,b\".",
@@ -68,6 +68,8 @@ fn a_faulty_file_is_refused_with_its_cause() {
         (b"price\n1,5\n2,5\n", "Row 1 (line 2) has 2 fields"),
         (b"Title\n\na,b\n1,2\n3,4,5\n6,7\n", "Row 2 (line 5) has 3 fields"),
         (b"a,b\n1,\"x\n2,y\n", "line 2 opens a quote that is never closed"),
+        (b"a\tb\n1\t\"Big\" Ben\n", "line 2 has a quoted field that goes on"),
+        (b"a,b\n1,\"x\n2,y\n3,\"z\"\n", "line 2 has a quoted field that goes on"),
         (b"a,b;c\n1,2;3\n", "?delimiter=comma or ?delimiter=semicolon"),
         (b"\xff\xfea\0,\0b\0", "UTF-16"),
         (b"\r\n\n", "no header"),

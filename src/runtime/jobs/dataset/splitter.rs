@@ -16,7 +16,7 @@ pub(super) struct Row<'a> {
     pub fields: usize,
     /// Where it starts in the file, from 1.
     pub line: u64,
-    /// Whether the file had a quote in it.
+    /// Whether the file had one of its fields in quotes.
     pub quoted: bool,
 }
 
@@ -37,6 +37,8 @@ pub(super) struct Splitter {
     parser: Reader,
     /// The row that the parser is in the middle of.
     partial: Option<Partial>,
+    /// That row as it stands in the file.
+    raw: Vec<u8>,
     values: Vec<u8>,
     ends: Vec<usize>,
     encoded: Vec<u8>,
@@ -46,7 +48,6 @@ pub(super) struct Splitter {
 struct Partial {
     bytes: usize,
     fields: usize,
-    quoted: bool,
 }
 
 impl Splitter {
@@ -55,8 +56,8 @@ impl Splitter {
         let (mut values, mut ends) = (vec![0; 256], vec![0; 16]);
         // The parser drops a byte order mark from its first input, which here is any row of the file.
         parser.read_record(b"\n", &mut values, &mut ends);
-        let (delimiter, encoded) = (delimiter as u8, Vec::new());
-        Self { delimiter, line: 1, after_return: false, parser, partial: None, values, ends, encoded }
+        let (delimiter, raw, encoded) = (delimiter as u8, Vec::new(), Vec::new());
+        Self { delimiter, line: 1, after_return: false, parser, partial: None, raw, values, ends, encoded }
     }
 
     /// Calls `take` with each row that ends in `bytes`. Empty lines are no rows.
@@ -113,11 +114,13 @@ impl Splitter {
             self.parser.read_record(bytes, &mut self.values[row.bytes..], &mut self.ends[row.fields..]);
         row.bytes += written;
         row.fields += ended;
-        row.quoted = row.quoted || bytes[..used].contains(&b'"');
+        self.raw.extend_from_slice(&bytes[..used]);
         self.check_size(row.bytes, row.fields)?;
         match result {
             ReadRecordResult::Record => {
-                let Partial { bytes, fields, quoted } = row;
+                let Partial { bytes, fields } = row;
+                let quoted = self.check_quotes(fields)?;
+                self.raw.clear();
                 table::encode(
                     pieces(&self.values, self.ends[..fields].iter().copied(), 0),
                     &mut self.encoded,
@@ -133,6 +136,31 @@ impl Splitter {
         }
         self.partial = Some(row);
         Ok(used)
+    }
+
+    /// Says whether a field was quoted. The parser reads `"a" b` as `a b`, so that a stray quote would silently
+    /// change a field, or swallow the lines up to the next quote.
+    fn check_quotes(&self, fields: usize) -> Result<bool> {
+        let (mut rest, mut quoted) = (&self.raw[..], false);
+        let has_inner_quotes = self.values[..self.ends[fields - 1]].contains(&b'"');
+        for value in pieces(&self.values, self.ends[..fields].iter().copied(), 0) {
+            let mut len = value.len();
+            if rest.starts_with(b"\"") {
+                quoted = true;
+                len += 2 + if has_inner_quotes { memchr_iter(b'"', value).count() } else { 0 };
+                let ends_here =
+                    rest.get(len).is_some_and(|&next| next == self.delimiter || len + 1 == rest.len());
+                if !ends_here || !rest[1..len].trim_ascii_end().ends_with(b"\"") {
+                    return Err(JobError::invalid(format!(
+                        "The row on line {} has a quoted field that goes on after its closing quote. A field that \
+                         begins with a quote must end with one, and double those inside it.",
+                        self.line
+                    )));
+                }
+            }
+            rest = rest.get(len + 1..).unwrap_or_default();
+        }
+        Ok(quoted)
     }
 
     #[inline]
