@@ -81,7 +81,7 @@ const describe = ({ colour, title, lines }) => [entry(colour, title), ...lines.m
 
 /** @param {Network} network */
 function drawNetworkFigures(network) {
-  const { total_segments, used_segments, unattributed_segments, wanted_segments, doubts } = network;
+  const { total_segments, used_segments, attributed_segments, unattributed_segments, wanted_segments, doubts } = network;
   const figure = doubts.length > 0 ? about : count;
   patch(
     byId("network-stats"),
@@ -91,11 +91,16 @@ function drawNetworkFigures(network) {
     stat("In use", used_segments === null ? "–" : count(used_segments), "says Flink"),
     stat("Unattributed", unattributed_segments === null ? "–" : about(unattributed_segments)),
   );
+  const missing = network.required_segments - total_segments;
+  const excess = attributed_segments - (used_segments ?? Infinity);
   const short = `Memory is short: at their maximum the pools would take ${count(wanted_segments)} segments. They share what there is, so each is smaller.`;
   patch(
     byId("network-notes"),
     used_segments === null && h("p", { class: "notice" }, "Flink has no metrics for this TaskManager yet, so only exclusive buffers are shown."),
-    wanted_segments > total_segments && h("p", { class: "notice info" }, short),
+    missing > 0 && h("p", { class: "notice bad" }, `The tasks being deployed here require ${count(missing)} more than there are, so Flink will refuse one.`),
+    missing <= 0 && wanted_segments > total_segments && h("p", { class: "notice info" }, short),
+    excess > 0.1 * attributed_segments &&
+      h("p", { class: "notice" }, `The tasks add up to ${count(excess)} more than Flink counts. Its figures may be from before the pools last changed.`),
     doubts.map((doubt) => h("p", { class: "notice warn" }, DOUBTS[doubt] ?? doubt)),
   );
 }

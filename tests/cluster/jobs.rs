@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Two stock TaskManagers, and the job that Flink refused with "required 9, but only 0 available".
-fn refused(state: &str, length: usize, hosts: [u64; 8]) -> Flink {
+pub fn refused(state: &str, length: usize, hosts: [u64; 8]) -> Flink {
     let mut flink = Flink::idle(2, 4, 4096);
     flink.add_job("wide", state, &pipeline(length, 8), |_| hosts.into());
     let exceptions = fixture("rest/job-exceptions-insufficient-buffers.json").to_string();
@@ -21,7 +21,7 @@ fn refused(state: &str, length: usize, hosts: [u64; 8]) -> Flink {
     flink
 }
 
-const PLACED: [u64; 8] = [0, 0, 0, 0, 1, 1, 1, 1];
+pub const PLACED: [u64; 8] = [0, 0, 0, 0, 1, 1, 1, 1];
 
 fn shortfall(server: &Server) -> Value {
     items(&first_round(server)["jobs"]).find(|job| job["id"] == "wide").unwrap()["shortfall"].clone()
@@ -138,6 +138,15 @@ fn a_partial_batch_plan_still_counts_the_partitions_of_its_producers() {
     assert_eq!(network(&cluster, "required_segments"), [4 * 512]);
     assert_eq!(cluster["task_managers"][0]["network"]["doubts"], json!(["peer_unscheduled"]));
     assert_eq!(cluster["jobs"][0]["pending_operators"], 4);
+}
+
+#[test]
+fn an_unplanned_consumer_has_the_maximum_parallelism_of_the_jobs_other_open_operators() {
+    let mut flink = batch("rest/batch-job-early.json", &["RUNNING"; 2]);
+    let config = json!([{"key": "taskmanager.network.sort-shuffle.min-buffers", "value": "4"}]);
+    flink.replies.insert("/jobmanager/config".into(), config);
+    // Four partitions, each with 4 buffers for each of 2 subpartitions.
+    assert_eq!(network(&first_round(&watch(&Mock::start(flink))), "wanted_segments"), [4 * 4 * 2]);
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! `serve --flink`, against a mock of the JobManager and against a real one.
 #![cfg(feature = "server")]
 
+#[allow(dead_code)]
+#[path = "../browser/browser.rs"]
+mod browser;
 #[path = "../common/mod.rs"]
 mod common;
 
@@ -10,6 +13,7 @@ mod clusters;
 mod faults;
 mod jobs;
 mod mock;
+mod page;
 mod real;
 
 use std::time::{Duration, Instant};

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{
-    outline::{Nodes, Outline},
+    outline::{Node, Nodes, Outline},
     vertex::{Subtask, Vertex},
 };
 use crate::{
@@ -14,8 +14,8 @@ use crate::{
     network::sizing::Exchange,
 };
 
-/// The subpartitions that a batch producer writes while its consumer's parallelism is open, by Flink's default.
-const OPEN_SUBPARTITIONS: u32 = 128;
+/// The most that Flink gives an operator whose parallelism is open, unless the job says otherwise.
+const DEFAULT_MAX_PARALLELISM: u32 = 128;
 
 pub struct Graph {
     pub(super) plan: flink::Job,
@@ -74,9 +74,8 @@ impl Graph {
             vertices[edge.consumer].inputs.push(edge.producer);
             vertices[edge.producer].has_outputs = true;
         }
-        for (producer, subpartitions) in
-            operators.iter().flat_map(|operators| pending_edges(operators, &plan))
-        {
+        let pending = operators.map(|operators| pending_edges(&operators, &vertices));
+        for (producer, subpartitions) in pending.unwrap_or_default() {
             vertices[producer].pending_outputs.push(subpartitions);
             vertices[producer].has_outputs = true;
         }
@@ -136,17 +135,20 @@ impl Task {
 
 /// The edges to operators that are in no vertex yet: the producer's place, and its subpartitions. Flink makes
 /// their result partitions before it has planned their consumers.
-fn pending_edges(operators: &Nodes, plan: &flink::Job) -> Vec<(usize, u32)> {
+fn pending_edges(operators: &Nodes, vertices: &[Vertex]) -> Vec<(usize, u32)> {
     let places: HashMap<_, _> =
-        plan.vertices.iter().enumerate().map(|(place, vertex)| (&vertex.id, place)).collect();
-    let scheduled = operators
-        .nodes
-        .iter()
-        .filter_map(|node| Some((&node.id, *places.get(node.job_vertex_id.as_ref()?)?)));
-    let scheduled: HashMap<_, _> = scheduled.collect();
+        vertices.iter().enumerate().map(|(place, vertex)| (&*vertex.info.id, place)).collect();
+    let place = |node: &Node| places.get(node.job_vertex_id.as_deref()?).copied();
+    let scheduled: HashMap<_, _> =
+        operators.nodes.iter().filter_map(|node| Some((&node.id, place(node)?))).collect();
+    // An open consumer gets a subpartition for each subtask that it may have. The job's own config is not shown,
+    // but all its open operators have the same maximum.
+    let open = operators.nodes.iter().filter(|node| node.parallelism < 0).filter_map(place);
+    let most = open.map(|place| vertices[place].info.max_parallelism).find(|&most| most > 0);
+
     let mut edges = Vec::new();
     for consumer in operators.nodes.iter().filter(|node| !scheduled.contains_key(&node.id)) {
-        let subpartitions = u32::try_from(consumer.parallelism).unwrap_or(OPEN_SUBPARTITIONS);
+        let subpartitions = consumer.parallelism.try_into().ok().or(most).unwrap_or(DEFAULT_MAX_PARALLELISM);
         edges.extend(
             consumer.inputs.iter().filter_map(|input| Some((*scheduled.get(&input.id)?, subpartitions))),
         );

@@ -32,7 +32,7 @@ pub struct VertexInfo {
     #[serde(skip_serializing_if = "Option::is_none")]
     slot_sharing_group_id: Option<String>,
     #[serde(default, deserialize_with = "parallelism")]
-    max_parallelism: u32,
+    pub max_parallelism: u32,
     /// 0 while it is undecided.
     #[serde(default, skip_serializing, deserialize_with = "count")]
     pub parallelism: u32,

@@ -1,0 +1,51 @@
+//! The Cluster page in Chromium. Any error in its console fails a test.
+
+use serde_json::json;
+
+use crate::{
+    browser::Browser,
+    jobs::{PLACED, refused},
+    mock::{Fault, Flink, Mock},
+    watch,
+};
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn the_page_shows_who_holds_the_buffers_and_when_the_job_manager_is_down() {
+    let mut flink = Flink::recorded("2.3.0");
+    let name = "<img src=x onerror=alert(1)>";
+    flink.replies.get_mut("/jobs/overview").unwrap()["jobs"][0]["name"] = json!(name);
+    let mock = Mock::start(flink);
+    let server = watch(&mock);
+    let browser = Browser::at(&format!("{}/cluster", server.url));
+    browser.await_text("#status", "Connected");
+    browser.await_text("#network-stats", "Required 96 2% Headroom 4,000");
+    browser.await_text("#managed-note", "RocksDB reserves");
+    browser.await_text("#jobs", name);
+
+    browser.click("#task-managers [data-key$='bf05c8'] button");
+    browser.await_text("#network-stats", "Required 64");
+    browser.await_text(".vertex", "latest per key × 6 back-pressured 100% in ≈ 80 of 80 out ≈ 120 of 120");
+    browser.click(".vertex:nth-child(2)");
+    browser.click("#only-here");
+    browser.await_true("document.querySelectorAll('#tasks tbody tr').length === 2");
+    browser.set_width(400);
+    browser.await_true("document.documentElement.scrollWidth <= 400");
+
+    mock.break_at("", Fault::HangUp);
+    browser.await_text("#status", "JobManager down");
+    browser.await_text("#troubles", "the last that was read");
+    mock.state().fault = None;
+    browser.await_text("#status", "Connected");
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn one_click_takes_a_refused_job_to_the_check_page() {
+    let server = watch(&Mock::start(refused("FAILED", 60, PLACED)));
+    let browser = Browser::at(&format!("{}/cluster", server.url));
+    browser.await_text("#shortfalls", "wide is 152 segments short");
+    browser.await_text("#shortfalls pre", "taskmanager.memory.network.min: ");
+    browser.click("#shortfalls [data-check]");
+    browser.await_text("#verdict", "152");
+}
