@@ -64,7 +64,7 @@ export function drawSummary({ url, flink_version, updated_ms, task_managers: hos
   const total = sum(hosts, ({ network }) => network.total_segments * network.segment_size);
   patch(
     byId("summary"),
-    stat("TaskManagers", count(hosts.length), `${count(sum(hosts, (it) => it.free_slots))} of ${counted(sum(hosts, (it) => it.slots), "slot")} free`),
+    stat("TaskManagers", count(hosts.length), `with ${count(sum(hosts, (it) => it.free_slots))} of ${counted(sum(hosts, (it) => it.slots), "slot")} free`),
     stat("Tasks", count(tasks.length), `in ${counted(jobs.filter((job) => !job.ended).length, "job")}`),
     stat("Back-pressured", count(pressed), pressed === 1 ? "task" : "tasks", pressed > 0 ? "warn" : ""),
     stat("Network in use", isMeasured ? bytes(used) : "–", `of ${bytes(total)}`),
@@ -107,7 +107,7 @@ function shortfallCard(job, shortfall) {
       h("span", { class: "push" }, checkButton(job)),
     ),
     h("p", {}, `Flink's "required ${asked_segments}, but only ${available_segments} available" tells only of the last request. `, reason),
-    h("p", {}, fix ? `With this, each TaskManager has ${room}:` : `Each TaskManager needs ${room}. Open the job in Check to find room for them.`),
+    h("p", {}, fix ? `With this, each TaskManager has at least ${room}:` : `Each TaskManager needs ${room}. Open the job in Check to find room for them.`),
     fix && h("pre", {}, lines.join("\n")),
   );
 }

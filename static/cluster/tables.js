@@ -57,8 +57,8 @@ export function taskManagerTable(container) {
       gauge(count(required), meter(required, network.total_segments, `var(--${tightness(network) || "accent"})`))),
     figures("In use", ({ network }) => network.used_segments, (used, { network }) => gauge(count(used), meter(used, network.total_segments))),
     figures("Segments", ({ network }) => network.total_segments),
-    figures("Managed", ({ managed }) => managed.used_bytes, (used, { managed }) =>
-      gauge(`${bytes(used)}${managed.reserved_by && used > 0 ? " reserved" : ""}`, meter(used, managed.total_bytes))),
+    figures("Managed", ({ managed }) => managed.used_bytes, (used, { managed, tasks }) =>
+      gauge(`${bytes(used)}${managed.reserved_by && used > 0 && !tasks.some((task) => task.operators) ? " reserved" : ""}`, meter(used, managed.total_bytes))),
     figures("Slots", (host) => host.slots - host.free_slots, (taken, { slots }) => `${taken} of ${slots}`),
     figures("Tasks", ({ tasks }) => tasks.length),
     figures("Metrics", ({ lag_ms }) => (Number.isNaN(lag_ms) ? null : lag_ms), (lag) => toned(`${seconds(lag)} old`, lag > STALE_MS && "bad"),

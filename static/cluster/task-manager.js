@@ -27,14 +27,14 @@ const DOUBTS = {
 };
 
 const PARTS = [
-  ["framework_heap", "Framework heap", "#6673b8"],
-  ["task_heap", "Task heap", "#4a86e8"],
-  ["managed", "Managed", "#27ab8b"],
-  ["network", "Network", "#ee9234"],
-  ["framework_off_heap", "Framework off-heap", "#8f72e0"],
-  ["task_off_heap", "Task off-heap", "#c584d6"],
-  ["jvm_metaspace", "JVM metaspace", "#b9835a"],
-  ["jvm_overhead", "JVM overhead", NEUTRAL],
+  ["framework_heap", "Framework heap", "#8fb6f2"],
+  ["task_heap", "Task heap", "#3b78e0"],
+  ["managed", "Managed", "#2fa37c"],
+  ["framework_off_heap", "Framework off-heap", "#e6c36f"],
+  ["task_off_heap", "Task off-heap", "#b585d9"],
+  ["network", "Network", "#e67e30"],
+  ["jvm_metaspace", "JVM metaspace", "#aab2bf"],
+  ["jvm_overhead", "JVM overhead", "#717b8c"],
 ];
 
 export class TaskManagerPanel {
@@ -86,9 +86,9 @@ function drawNetworkFigures(network) {
   patch(
     byId("network-stats"),
     stat("Segments", count(total_segments), `of ${bytes(network.segment_size)}`),
-    stat("Required", figure(network.required_segments), total_segments > 0 && percent(network.required_segments / total_segments)),
-    stat("Headroom", figure(network.headroom_segments), bytes(network.headroom_segments * network.segment_size), tightness(network)),
-    stat("In use", used_segments === null ? "–" : count(used_segments), "says Flink"),
+    stat("Required", figure(network.required_segments), total_segments > 0 && `(${percent(network.required_segments / total_segments)})`),
+    stat("Headroom", figure(network.headroom_segments), `(${bytes(network.headroom_segments * network.segment_size)})`, tightness(network)),
+    stat("In use", used_segments === null ? "–" : count(used_segments), "by Flink's count"),
     stat("Unattributed", unattributed_segments === null ? "–" : about(unattributed_segments)),
   );
   const missing = network.required_segments - total_segments;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     await_cluster,
     clusters::{OUTPUT_USAGE, USED, fixture, items, pipeline, text},
+    common::Server,
     first_round, hosts,
     mock::{Flink, Mock},
     network, number, tasks, watch,
@@ -159,10 +160,10 @@ fn history_and_metrics_follow_the_cluster() {
 }
 
 #[test]
-fn a_large_cluster_takes_few_requests_and_series() {
+fn a_large_cluster_takes_few_requests_series_and_bytes() {
     let mut flink = Flink::idle(200, 5, 65_536);
     flink.add_job("job", "RUNNING", &pipeline(5, 1000), |_| (0..1000).map(|subtask| subtask / 5).collect());
-    let server = watch(&Mock::start(flink));
+    let server = Server::start(&format!("--flink {} --network-memory 0", Mock::start(flink).url));
     let cluster = first_round(&server);
     assert_eq!((tasks(&cluster).count(), &cluster["status"]), (5000, &json!("ok")));
     assert!(tasks(&cluster).all(|task| task["measured"] == true));
@@ -171,4 +172,10 @@ fn a_large_cluster_takes_few_requests_and_series() {
     // The mock leaves the first reply of each path empty, so this round asked each TaskManager twice.
     assert!(number(&cluster["requests"]) < 2 * 200 + 250, "{}", cluster["requests"]);
     assert!(server.metrics().lines().count() < 4000);
+
+    let later = await_cluster(&server, |cluster| cluster["round"] != 1);
+    assert!(number(&later["requests"]) < 450, "{}", later["requests"]);
+    let resident = number(&server.state()["resident_bytes"]);
+    println!("{} requests in {} ms, {} MiB resident", later["requests"], later["round_ms"], resident >> 20);
+    assert!(resident < 100 << 20);
 }

@@ -19,7 +19,7 @@ fn the_page_shows_who_holds_the_buffers_and_when_the_job_manager_is_down() {
     let server = watch(&mock);
     let browser = Browser::at(&format!("{}/cluster", server.url));
     browser.await_text("#status", "Connected");
-    browser.await_text("#network-stats", "Required 96 2% Headroom 4,000");
+    browser.await_text("#network-stats", "Required 96 (2%) Headroom 4,000");
     browser.await_text("#managed-note", "RocksDB reserves");
     browser.await_text("#jobs", name);
 
