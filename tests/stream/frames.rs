@@ -80,3 +80,18 @@ fn frames_stay_small_however_many_jobs_have_ended() {
     let frame = Viewer::of(&server).until(|frame| frame["jobs"].as_array().unwrap().iter().any(is_last));
     assert_eq!(frame["jobs"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn a_frame_too_large_keeps_the_largest_owners_and_the_totals() {
+    let server = with_slot();
+    // Each of these names takes 6 kB as JSON.
+    for owner in 0..400 {
+        allocate(&server, &format!("{}{owner}", "%01".repeat(1000)), 1).ok();
+    }
+    allocate(&server, "largest", 2).ok();
+    let frame = Viewer::of(&server).until(|frame| pages_in(frame)["largest"] == 2);
+    let listed = frame["slots"][0]["owners"].as_array().unwrap().len();
+    assert!(listed < 400 && frame.to_string().len() < 2_300_000);
+    assert_eq!(frame["left_out"], json!({"slots": 0, "owners": 401 - listed, "pools": 0}));
+    assert_eq!(frame["point"]["managed"]["held"], 402 << 15);
+}

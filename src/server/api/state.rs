@@ -26,7 +26,7 @@ pub fn routes() -> OpenApiRouter<App> {
 #[utoipa::path(get, path = "/state", tag = "state",
     responses((status = 200, description = "The state", body = Overview), ApiError))]
 async fn state(State(app): State<App>) -> Response {
-    app.blocking(|app| Json(Overview::now(app)).into_response()).await
+    app.survey(|app| Json(Overview::now(app)).into_response()).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -48,7 +48,7 @@ async fn events(State(app): State<App>, Query(since): Query<Since>) -> Json<Vec<
 #[utoipa::path(get, path = "/audit", tag = "state",
     responses((status = 200, description = "What the recount found", body = Audit), ApiError))]
 async fn audit(State(app): State<App>) -> Json<Audit> {
-    Json(app.blocking(|app| app.task_manager.audit()).await)
+    Json(app.survey(|app| app.task_manager.audit()).await)
 }
 
 /// Stop any scenario, cancel all jobs, remove all datasets, and release everything.

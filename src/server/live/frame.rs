@@ -3,7 +3,12 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{page_map::PageMap, point::Point, scenarios::ScenarioStatus};
+use super::{
+    page_map::PageMap,
+    point::Point,
+    scenarios::ScenarioStatus,
+    trim::{LeftOut, trim},
+};
 use crate::{
     Snapshot, TaskManager,
     jobs::{JobSnapshot, JobState},
@@ -26,6 +31,7 @@ pub struct Frame {
     context: Context,
     #[serde(flatten)]
     memory: Snapshot,
+    left_out: LeftOut,
     /// The running jobs, and the three that ended last. `/jobs` has all.
     jobs: Vec<JobSnapshot>,
     page_map: PageMap,
@@ -62,13 +68,15 @@ impl Sighting {
     }
 
     pub fn into_frame(self, event_id: Option<u64>, context: Context) -> Frame {
-        let Self { time_ms, memory, jobs } = self;
+        let Self { time_ms, mut memory, jobs } = self;
         let (mut jobs, mut ended): (Vec<_>, Vec<_>) =
             jobs.into_iter().partition(|job| job.state == JobState::Running);
         ended.sort_by_key(|job| job.started_ms + job.elapsed_ms);
         jobs.extend(ended.into_iter().rev().take(ENDED_JOBS_TOLD));
-        let (page_map, point) = (PageMap::of(&memory), Point::of(time_ms, &memory, context.resident_bytes));
-        Frame { time_ms, event_id, context, memory, jobs, page_map, point }
+        let point = Point::of(time_ms, &memory, context.resident_bytes);
+        let left_out = trim(&mut memory);
+        let page_map = PageMap::of(&memory);
+        Frame { time_ms, event_id, context, memory, left_out, jobs, page_map, point }
     }
 }
 

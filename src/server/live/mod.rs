@@ -8,6 +8,7 @@ mod routes;
 mod sampler;
 mod scenarios;
 mod timeline;
+mod trim;
 mod witness;
 
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use tokio::sync::{Semaphore, watch};
 pub use self::routes::routes;
 use self::{history::History, scenarios::Scenarios};
 use super::App;
-use crate::sync::Mutex;
+use crate::{Snapshot, memory::SlotUsage, sync::Mutex};
 
 /// The most streams that may be open at once.
 const MAX_VIEWERS: usize = 1000;
@@ -47,4 +48,9 @@ impl Live {
     pub fn start(app: &App) {
         sampler::start(app);
     }
+}
+
+/// The open slots and then the leaked ones: all in which an owner can hold something.
+fn all_slots(memory: &Snapshot) -> impl Iterator<Item = &SlotUsage> {
+    memory.slots.iter().map(|slot| &slot.usage).chain(&memory.managed.leaked_slots)
 }

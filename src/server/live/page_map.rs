@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::all_slots;
 use crate::{Snapshot, arena::FREE};
 
 /// A map has at most this many runs, and two more for each owner.
@@ -15,15 +16,15 @@ pub struct PageMap {
     /// 1, unless memory is too scattered to list. Then each step of this many pages goes to its first holder.
     pages_per_step: usize,
     /// Each is `[owner, pages]`. Owners are counted from 0 through `slots` and then `managed.leaked_slots`;
-    /// -1 is free.
+    /// -1 is free, and -2 an owner that the frame leaves out.
     #[schema(value_type = Vec<Vec<i64>>)]
     runs: Vec<(i64, usize)>,
 }
 
 impl PageMap {
     pub fn of(memory: &Snapshot) -> Self {
-        let slots = memory.slots.iter().map(|slot| &slot.usage).chain(&memory.managed.leaked_slots);
-        let places = slots.flat_map(|slot| &slot.owners).map(|owner| owner.mark).zip(0..).collect();
+        let places =
+            all_slots(memory).flat_map(|slot| &slot.owners).map(|owner| owner.mark).zip(0..).collect();
         Self::encode(&memory.managed.page_holders, &places)
     }
 
@@ -31,7 +32,7 @@ impl PageMap {
         let max_runs = BASE_RUNS + 2 * places.len();
         let is_exact = holders.chunk_by(u32::eq).nth(max_runs).is_none();
         let pages_per_step = if is_exact { 1 } else { holders.len().div_ceil(max_runs) };
-        let place = |mark| places.get(&mark).copied().unwrap_or(-1);
+        let place = |mark| places.get(&mark).copied().unwrap_or(if mark == FREE { -1 } else { -2 });
         let runs = if is_exact {
             holders.chunk_by(u32::eq).map(|run| (place(run[0]), run.len())).collect()
         } else {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::all_slots;
 use crate::{Name, Snapshot};
 
 /// How many holders of each memory a point names. The totals include the rest.
@@ -51,8 +52,7 @@ enum HolderKind {
 
 impl Point {
     pub fn of(time_ms: u64, memory: &Snapshot, resident_bytes: u64) -> Self {
-        let slots = memory.slots.iter().map(|slot| &slot.usage).chain(&memory.managed.leaked_slots);
-        let managed = slots.flat_map(|slot| {
+        let managed = all_slots(memory).flat_map(|slot| {
             let owners = slot.owners.iter().map(|owner| Layer {
                 peak: owner.recent_peak_bytes,
                 ..Layer::new(HolderKind::Owner, Some(&slot.id), &owner.name, owner.used_bytes)

@@ -51,8 +51,8 @@ pub fn routes() -> OpenApiRouter<App> {
     (status = 200, description = "Each event's data is a frame", body = Frame, content_type = "text/event-stream"),
     ApiError))]
 async fn stream(State(app): State<App>) -> ApiResult<Response> {
-    let seat =
-        app.live.seats.clone().try_acquire_owned().map_err(|_| Refusal::limit("viewers", MAX_VIEWERS))?;
+    let too_many = || app.task_manager.journal().refuse(Refusal::limit("viewers", MAX_VIEWERS));
+    let seat = app.live.seats.clone().try_acquire_owned().map_err(|_| too_many())?;
     let mut frames = app.live.newest.subscribe();
     frames.mark_changed();
     // Not axum's `Sse`, which would copy each frame for each viewer.
@@ -94,7 +94,7 @@ async fn history(State(app): State<App>, Query(after): Query<After>) -> Response
         let points = lock(&app.live.history).points_after(after.after_ms.unwrap_or(0));
         Json(Chart { now_ms: now_ms(), window_ms: WINDOW_MS, points }).into_response()
     };
-    app.blocking(chart).await
+    app.survey(chart).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -122,7 +122,7 @@ async fn rewind(
     let frame = lock(&app.live.history).frame(path.time_ms, of.event);
     let frame = frame
         .ok_or_else(|| ApiError::not_found("no_history", "The state is too large to keep history of."))?;
-    let json = app.blocking(move |_| frame.unpack()).await;
+    let json = app.survey(move |_| frame.unpack()).await;
     Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }
 

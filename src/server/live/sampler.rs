@@ -26,6 +26,10 @@ const PERIOD: Duration = Duration::from_millis(80);
 /// However large the state, the sampler rests this many times as long as it works.
 const REST_FACTOR: u32 = 2;
 
+/// While nothing changes it rests this many times as long, to stay under 1% of a core with many pools.
+const IDLE_REST_FACTOR: u32 = 150;
+const MAX_IDLE_REST: Duration = Duration::from_millis(160);
+
 /// How often it reads what is dear to read and gives no sign of changing: resident memory, and the lists.
 const SLOW_PERIOD: Duration = Duration::from_secs(1);
 
@@ -63,31 +67,34 @@ pub fn start(app: &App) {
     let run = move || {
         while let Some(app) = app.upgrade() {
             let started = Instant::now();
-            sampler.tick(&app);
+            let has_sampled = sampler.tick(&app);
             drop(app);
             let work = started.elapsed();
-            thread::sleep(PERIOD.saturating_sub(work).max(work * REST_FACTOR));
+            let idle_rest =
+                if has_sampled { Duration::ZERO } else { MAX_IDLE_REST.min(work * IDLE_REST_FACTOR) };
+            thread::sleep(PERIOD.saturating_sub(work).max(work * REST_FACTOR).max(idle_rest));
         }
     };
     thread::Builder::new().name("segmentry-sampler".into()).spawn(run).expect("the OS starts a thread");
 }
 
 impl Sampler {
-    fn tick(&mut self, app: &App) {
+    /// Says whether there was a change to sample.
+    fn tick(&mut self, app: &App) -> bool {
         for (event_id, sighting) in self.witness.collect() {
             let frame = Packed::new(&sighting.into_frame(Some(event_id), self.context.clone()).to_json());
             lock(&app.live.history).add_moment(event_id, frame);
         }
-        if let Some(jobs) = self.notice_change(app) {
-            self.context.sequence += 1;
-            let sighting = Sighting::take(&app.task_manager, jobs, Detail::Sample);
-            let frame = sighting.into_frame(None, self.context.clone());
-            let json = frame.to_json();
-            // History first, so that a viewer can rewind to any frame that it has seen.
-            let packed = Packed::new(&json);
-            lock(&app.live.history).add_sample(frame.time_ms, frame.point, packed);
-            app.live.newest.send_replace([b"data: ", &json[..], b"\n\n"].concat().into());
-        }
+        let Some(jobs) = self.notice_change(app) else { return false };
+        self.context.sequence += 1;
+        let sighting = Sighting::take(&app.task_manager, jobs, Detail::Sample);
+        let frame = sighting.into_frame(None, self.context.clone());
+        let json = frame.to_json();
+        // History first, so that a viewer can rewind to any frame that it has seen.
+        let packed = Packed::new(&json);
+        lock(&app.live.history).add_sample(frame.time_ms, frame.point, packed);
+        app.live.newest.send_replace([b"data: ", &json[..], b"\n\n"].concat().into());
+        true
     }
 
     /// The jobs, if there is anything new to send. A tick that finds nothing costs a few locks.

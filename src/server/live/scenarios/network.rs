@@ -15,7 +15,7 @@ use crate::{
 pub const BACK_PRESSURE: Scenario = Scenario {
     name: "back-pressure",
     title: "A slow consumer",
-    watch: "A producer sends faster than its consumer reads, so buffers pile up. Once its pool is dry it has to \
+    watch: "A producer sends faster than its consumers read, so buffers pile up. Once its pool is dry it has to \
             wait, which is back pressure.",
     need: Need::Segments,
     play: back_pressure,
@@ -52,16 +52,16 @@ fn back_pressure(stage: &Stage) -> Result<(), Halt> {
     let stream = StreamRequest {
         consumers: Some(2),
         producer_rate: Some(100),
-        consumer_rate: Some(30),
+        consumer_rate: Some(15),
         record_size: Some(MemorySize(stage.task_manager.config().segment_size as u64 / 8)),
-        duration: Some(Period(Duration::from_secs(30))),
+        duration: Some(Period(Duration::from_secs(12))),
         ..StreamRequest::default()
     };
     let _job = OwnJob(&stage.jobs, stage.jobs.submit(&JobRequest::Stream(stream))?.id);
-    stage.pause("The producer fills buffers faster than the consumer empties them.", 5)?;
+    stage.pause("The producer fills buffers faster than its two consumers empty them.", 3)?;
     stage.pause(
-        "The producer's pool is dry, so it runs at the consumer's pace. Nothing fails, and nothing grows.",
-        6,
+        "The producer's pool is dry, so it runs at the consumers' pace. Nothing fails, and nothing grows.",
+        8,
     )
 }
 
