@@ -6,7 +6,7 @@ const PALETTE = ["#4a86e8", "#ee9234", "#27ab8b", "#d9659f", "#c9b02c", "#8f72e0
 /** How many keys are remembered. The oldest is forgotten first. */
 const MAX_KEYS = 100_000;
 
-/** @type {Map<string, string>} */
+/** @type {Map<string, number>} The turn at which each key got its colour. */
 const assigned = new Map();
 let turn = 0;
 
@@ -14,27 +14,32 @@ let turn = 0;
  * The colour of an owner, pool or task. Keys take the colours in turn, so those that appear together differ.
  * @param {string} key
  */
-export const colourOf = (key) => assigned.get(key) ?? assign(key, []);
+export const colourOf = (key) => PALETTE[turnOf(key) % PALETTE.length];
+
+/**
+ * Higher for a key that was first seen later, which gives stacks an order that never changes.
+ * @param {string} key
+ */
+export const turnOf = (key) => assigned.get(key) ?? assign(key, []);
 
 /**
  * Gives the new ones among `keys` colours that none of the others has, as far as there are any.
  * @param {string[]} keys
  */
 export function colourApart(keys) {
-  for (const key of keys) if (!assigned.has(key)) assign(key, keys.map((other) => assigned.get(other)));
+  for (const key of keys) if (!assigned.has(key)) assign(key, keys.filter((other) => assigned.has(other)).map(colourOf));
 }
 
 /**
  * @param {string} key
- * @param {(string | undefined)[]} avoided
+ * @param {string[]} avoided
  */
 function assign(key, avoided) {
   const skipped = PALETTE.findIndex((_, step) => !avoided.includes(PALETTE[(turn + step) % PALETTE.length]));
   turn += Math.max(skipped, 0);
-  const colour = PALETTE[turn++ % PALETTE.length];
-  assigned.set(key, colour);
+  assigned.set(key, turn);
   if (assigned.size > MAX_KEYS) assigned.delete(assigned.keys().next().value ?? key);
-  return colour;
+  return turn++;
 }
 
 /** @type {Map<string, string>} */

@@ -29,9 +29,11 @@ import { isHeld } from "./cells.js";
 
 export const HEADING = 18;
 const GAP = 10;
-const MIN_BOX_WIDTH = 170;
-const ROWS_BEFORE_LANES = 4;
+const MIN_BOX_WIDTH = 190;
 const MIN_FILLER_HEIGHT = HEADING + 10;
+
+/** Small groups stand side by side only if they would not fit below each other at this scale. */
+const COMFORTABLE = { pitch: 12, perCell: 1 };
 
 /** The pitch at which a few held segments are shown when the rest are too small to count. */
 const ENLARGED = { pitch: 16, perCell: 1 };
@@ -58,12 +60,16 @@ const sum = (runs) => runs.reduce((total, run) => total + run.count, 0);
 export function layOut(groups, width, height, zoom) {
   const filler = groups.length > 1 && groups.at(-1)?.fills ? groups.at(-1) : undefined;
   const measured = (filler ? groups.slice(0, -1) : groups).map(measure);
-  const heightAt = (/** @type {Scale} */ scale) => flow(measured, scale, width).bottom;
+  const available = height - (filler ? MIN_FILLER_HEIGHT + GAP : 0);
+  const isCrowded = measured.length > 3 && flow(measured, COMFORTABLE, width, 1).bottom > available;
+  const lanes = isCrowded ? Math.max(1, Math.floor((width + GAP) / (MIN_BOX_WIDTH + GAP))) : 1;
+  const heightAt = (/** @type {Scale} */ scale) => flow(measured, scale, width, lanes).bottom;
+  const least = heightAt(SCALES[SCALES.length - 1]);
   // With very many groups no scale fits, and the map scrolls.
-  const room = Math.max(height - (filler ? MIN_FILLER_HEIGHT + GAP : 0), 1.2 * heightAt(SCALES[SCALES.length - 1]));
+  const room = least <= available ? available : 1.2 * least;
   const fitted = SCALES.findIndex((scale) => heightAt(scale) <= room);
   const step = Math.max(fitted - zoom * SCALES_PER_ZOOM, 0);
-  const { boxes, bottom } = flow(measured, SCALES[step], width);
+  const { boxes, bottom } = flow(measured, SCALES[step], width, lanes);
 
   if (filler) {
     const rest = measure(filler);
@@ -87,9 +93,9 @@ function measure(group) {
  * @param {ReturnType<typeof measure>[]} groups
  * @param {Scale} scale
  * @param {number} width
+ * @param {number} lanes
  */
-function flow(groups, scale, width) {
-  const lanes = Math.max(1, Math.min(Math.floor((width + GAP) / (MIN_BOX_WIDTH + GAP)), Math.ceil(groups.length / ROWS_BEFORE_LANES)));
+function flow(groups, scale, width, lanes) {
   const laneWidth = (width + GAP) / lanes;
   const boxes = [];
   let [lane, top, bottom] = [0, 0, 0];

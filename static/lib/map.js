@@ -41,6 +41,7 @@ export class SegmentMap {
   /** @type {MouseEvent | undefined} */
   #pointer;
   #zoom = 0;
+  #top = 0;
   #width = 0;
   #height = 0;
 
@@ -63,7 +64,10 @@ export class SegmentMap {
       this.#layOut();
     }).observe(container);
     addEventListener("themechange", () => this.#paint());
-    container.addEventListener("scroll", () => this.#paint());
+    container.addEventListener("scroll", () => {
+      this.#top = container.scrollTop;
+      this.#paint();
+    });
     container.addEventListener("keydown", (event) => this.#onKey(event));
     this.#canvas.addEventListener("pointermove", (event) => this.#hover(event));
     this.#canvas.addEventListener("pointerleave", () => this.#hover(undefined));
@@ -101,9 +105,13 @@ export class SegmentMap {
   #paint() {
     const [canvas, pen, ratio] = [this.#canvas, penOf(this.#canvas), devicePixelRatio];
     const [width, height] = [Math.round(this.#width * ratio), Math.round(this.#height * ratio)];
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    if (canvas.width !== width || canvas.height !== height) {
+      Object.assign(canvas, { width, height });
+      // Whole pixels, or the browser would blur the cells.
+      Object.assign(canvas.style, { width: `${this.#width}px`, height: `${this.#height}px` });
+    }
     pen.reset();
-    const top = this.#spacer.style.height === "0px" ? 0 : this.#container.scrollTop;
+    const top = this.#top;
     for (const box of this.#boxes.filter(({ y, height }) => y + height > top && y < top + this.#height)) {
       const unnamed = box.blocks.flatMap((block) => this.#paintBlock(pen, block, top));
       pen.setTransform(ratio, 0, 0, ratio, 0, -top * ratio);
@@ -162,7 +170,7 @@ export class SegmentMap {
    */
   #hitAt({ clientX, clientY }) {
     const { left, top } = this.#canvas.getBoundingClientRect();
-    const [x, y] = [clientX - left, clientY - top + this.#container.scrollTop];
+    const [x, y] = [clientX - left, clientY - top + this.#top];
     const box = this.#boxes.findLast((box) => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + box.height);
     const block = box?.blocks.findLast((block) => y >= block.y);
     if (!box || !block) return undefined;

@@ -10,6 +10,7 @@ import { hexDump } from "./widgets.js";
  * @property {"text" | "number" | "flag" | "upload" | "textFile" | "raw"} [type] An upload or raw text is the whole body.
  * @property {string} [value] What it starts with.
  * @property {string} [hint] What leaving it empty means. Without one it is required.
+ * @property {string} [nameField] The field that takes the name of a text file.
  * @property {string[]} [choices]
  * @property {string} [names] The kind of thing that it names, for suggestions.
  */
@@ -217,8 +218,10 @@ export const ACTIONS = {
       fixed: { kind: "plan" },
       fields: [
         text("plan", "Plan", { type: "textFile" }),
-        text("config", "Flink config", { type: "textFile", hint: "stock" }),
-        number("task_managers", "TaskManagers", { hint: "default" }),
+        text("config", "Flink config", { type: "textFile", hint: "stock", nameField: "config_name" }),
+        number("task_managers", "TaskManagers", { hint: "as needed" }),
+        number("parallelism", "Parallelism", { hint: "as planned" }),
+        text("flink_version", "Flink version", { choices: ["", "2", "1.20"], hint: "from the file" }),
         text("duration", "Duration", { hint: "1m" }),
       ],
       ...job,

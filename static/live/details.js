@@ -49,7 +49,7 @@ export function showDetails(view) {
       patch(byId("moment"), event ? moment(event, scene) : []);
       if (event && event !== explained) byId("moment").scrollIntoView({ block: "nearest" });
       explained = event;
-      patch(byId("holder"), selected === undefined ? [] : holder ? about(holder) : absent(selected));
+      patch(byId("holder"), selected === undefined ? [] : holder ? about(holder) : absent(selected, scene));
       byId("primer").hidden = Boolean(event) || selected !== undefined;
       // Pages are read as they are now, which says nothing of the past.
       viewer.hidden = !(servesPageBytes && holder?.kind === "owner" && holder.pages > 0 && !view.pause);
@@ -120,8 +120,15 @@ function about(holder) {
   return [title, facts("slot" in holder ? ofManaged(holder) : ofNetwork(holder))];
 }
 
-/** @param {string} key */
-const absent = (key) => [heading("holder", h("h3", {}, nameIn(key))), h("p", { class: "muted" }, "It holds nothing at this moment.")];
+/**
+ * @param {string} key
+ * @param {Scene} scene
+ */
+function absent(key, { frame }) {
+  const isWhole = Object.values(frame.left_out).every((entries) => entries === 0);
+  const text = isWhole ? "It holds nothing at this moment." : "It is not among the largest holders at this moment.";
+  return [heading("holder", h("h3", {}, nameIn(key))), h("p", { class: "muted" }, text)];
+}
 
 /**
  * @param {ManagedHolder} holder

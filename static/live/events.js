@@ -36,17 +36,20 @@ export function showEvents(view) {
 }
 
 /**
- * Spills of one owner in a row become one item, or they would bury all else.
+ * An owner's spills between two other events become one item, or they would bury all else.
  * @param {JournalEvent[]} events
  */
 function fold(events) {
   /** @type {JournalEvent[][]} */
   const runs = [];
+  /** @type {Map<string, JournalEvent[]>} */
+  const spilling = new Map();
   for (const event of events) {
-    const run = runs.at(-1);
-    const isRepeat = event.kind === "spill" && run?.[0].kind === "spill" && run[0].owner === event.owner && run[0].slot === event.slot;
-    if (isRepeat) run.push(event);
-    else runs.push([event]);
+    const owner = JSON.stringify([event.slot, event.owner]);
+    if (event.kind !== "spill") spilling.clear();
+    const run = spilling.get(owner) ?? [];
+    if (run.push(event) === 1) runs.push(run);
+    if (event.kind === "spill") spilling.set(owner, run);
   }
   return runs;
 }
@@ -66,7 +69,7 @@ function item(run, current) {
       { type: "button", class: `event ${kind}`, "data-event": id, "aria-current": id === current && "true" },
       h("time", {}, clock(time_ms)),
       h("i", { "--colour": `var(--${colour})`, role: "img", "aria-label": kind }, sign),
-      h("span", {}, message, run.length > 1 && ` ${count(run.length)} spills in a row.`),
+      h("span", {}, message, run.length > 1 && ` That makes ${count(run.length)} in a row.`),
     ),
   );
 }

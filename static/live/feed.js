@@ -77,8 +77,11 @@ export class Feed {
     this.#stream?.close();
     clearTimeout(this.#retry);
     this.#retry = setTimeout(() => this.#connect(), RETRY_MS);
+    this.trouble ||= "The connection was lost.";
+    this.#onChange();
     // An EventSource does not tell why it failed, and a plain request does.
-    this.trouble = await api("GET", "scenarios").then(() => "The server ended the stream, or has too many viewers.", messageOf);
+    const cause = await api("GET", "scenarios").then(() => "The server ended the stream, or has too many viewers.", messageOf);
+    this.trouble &&= cause;
     this.#onChange();
   }
 

@@ -138,7 +138,7 @@ async function requestOf({ route, fixed }, controls) {
     const file = input instanceof HTMLInputElement ? input.files?.[0] : undefined;
     if (type === "upload") whole.upload = file ?? new File([], "data.csv");
     else if (type === "raw") whole.raw = value;
-    else if (file) values[name] = await file.text();
+    else if (file) Object.assign(values, { [name]: await file.text() }, field.nameField && { [field.nameField]: file.name });
     else if (template.includes(`{${name}}`)) path = path.replace(`{${name}}`, pathOf(value || name.toUpperCase()));
     else if (value !== "") values[name] = type === "number" ? Number(value) : type === "flag" ? value === "true" : value;
   }

@@ -20,6 +20,9 @@ import { conditionOf, usedBytes } from "./holders.js";
  */
 const runOf = (holder, kind, count, label) => ({ kind, count, label, holder, key: holder.key, colour: holder.colour });
 
+/** @type {(count: number) => HeldRun} */
+const others = (count) => ({ kind: "used", count, label: "smaller owners" });
+
 /**
  * Each slot's budget, with an owner's pages in its own order. Bytes are drawn as the pages that they would fill.
  * @param {Scene} scene
@@ -38,6 +41,8 @@ export function bySlot({ frame, holders }) {
       if (within > 0) runs.push(runOf(holder, holder.kind === "shared" ? "shared" : "reserved", Math.ceil(pagesFor(within)), holder.name));
       if (within < holder.reserved_bytes) runs.push(runOf(holder, "overdraft", Math.ceil(pagesFor(holder.reserved_bytes - within))));
     }
+    const leftOut = holders.reduce((rest, holder) => rest - holder.used_bytes, usedBytes(slot));
+    if (leftOut > 0) runs.push(others(Math.ceil(pagesFor(leftOut))));
     if (slot.state === "leaked") return { label: slot.id, note: `freed, but ${bytes(usedBytes(slot))} leaked`, tone: "leak", runs };
     runs.push({ kind: "free", count: Math.floor(pagesFor(slot.available_bytes)) });
     const note = `${bytes(usedBytes(slot))} of ${bytes(slot.total_bytes)}`;
@@ -55,13 +60,13 @@ export function bySlot({ frame, holders }) {
 export function byAddress({ frame, holders }) {
   const owners = holders.managed.filter((holder) => holder.kind === "owner");
   const { runs, pages_per_step } = frame.page_map;
-  return [
-    {
-      label: "All pages",
-      note: pages_per_step > 1 ? `by address, to the nearest ${count(pages_per_step)}` : "by address",
-      runs: runs.map(([owner, count]) => (owner < 0 ? { kind: "free", count } : runOf(owners[owner], "used", count, owners[owner].name))),
-    },
-  ];
+  /** @type {(run: [number, number]) => HeldRun} */
+  const held = ([place, count]) => {
+    if (place < 0) return place === -1 ? { kind: "free", count } : others(count);
+    return runOf(owners[place], "used", count, owners[place].name);
+  };
+  const note = pages_per_step > 1 ? `by address, to the nearest ${count(pages_per_step)}` : "by address";
+  return [{ label: "All pages", note, runs: runs.map(held) }];
 }
 
 /**
@@ -87,6 +92,7 @@ export function byPool({ frame, holders }) {
     const note = [condition.tone && condition.word, `${count(pool.used)} of ${count(pool.size)}`].filter(Boolean).join(" · ");
     return { label: pool.name, note, tone: condition.tone, runs };
   });
+  if (frame.left_out.pools > 0) return groups;
   return [...groups, ...unassigned("In no quota", counted(unclaimed, "segment"), unclaimed)];
 }
 

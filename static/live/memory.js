@@ -34,7 +34,7 @@ export function showManaged(view) {
     onSelect: (hit) => view.select(hit?.run.key, hit && isInOwnOrder(hit.run) ? hit.index : 0),
     describe({ run, index, group }) {
       const { holder } = run;
-      if (!holder || !("slot" in holder)) return [entry(undefined, `${group.label}: free`, counted(run.count, "page"))];
+      if (!holder || !("slot" in holder)) return [entry(undefined, `${group.label}: ${run.label ?? "free"}`, counted(run.count, "page"))];
       const what = isInOwnOrder(run) ? `Page ${count(index)} of its ${count(run.count)}` : MANAGED_CELLS[run.kind];
       return [entry(holder.colour, holder.name, bytes(holder.used_bytes)), remark(`${what}, in slot ${holder.slot.id}`)];
     },

@@ -1,6 +1,6 @@
 // Turns the points of history into the columns of a chart.
 
-import { colourOf, token } from "../lib/colours.js";
+import { colourOf, token, turnOf } from "../lib/colours.js";
 import { keyOf } from "./holders.js";
 
 /** @import { Band } from "../lib/chart.js" */
@@ -61,9 +61,9 @@ export function stackOf(columns, memory, selected) {
     }
   });
 
-  const largest = new Set([...byKey.values()].sort((a, b) => b.most - a.most).slice(0, MAX_BANDS));
+  const largest = [...byKey.values()].sort((a, b) => b.most - a.most).slice(0, MAX_BANDS);
   /** @type {Band[]} */
-  const bands = [...byKey.values()].filter((band) => largest.has(band));
+  const bands = largest.sort((a, b) => turnOf(a.key) - turnOf(b.key));
   const others = totals.map((total, column) => bands.reduce((rest, band) => rest - band.values[column], total));
   if (others.some((value) => value > 0)) bands.push({ label: "All others", colour: token("others"), values: others });
   return { times: columns.map(({ time }) => time), bands, peaks };

@@ -39,7 +39,7 @@ const OWNERS = [
   {
     label: "Owner",
     value: (row) => row.name,
-    cell: (row) => h("div", { class: "name" }, holderButton(row), row.kind === "shared" && badge("shared"), row.slot.state === "leaked" && badge("leaked", "leak")),
+    cell: (row) => h("div", { class: "name" }, holderButton(row, row.kind === "shared" && " shared"), row.slot.state === "leaked" && badge("leaked", "leak")),
   },
   { label: "Slot", value: (row) => row.slot.id, cell: (row) => h("div", { class: "clip short", title: row.slot.id }, row.slot.id) },
   figure("Pages", (row) => row.pages),
@@ -86,7 +86,7 @@ const JOBS = [
   {
     label: "Job",
     value: (row) => `${row.id} ${row.description}`,
-    cell: (row) => [name(`${row.id} · ${row.description}`), h("div", { class: row.error ? "failure" : "muted" }, row.error ?? tally(row))],
+    cell: (row) => [name(`${row.id} · ${row.description}`), row.error ? h("div", { class: "failure" }, row.error) : h("div", { class: "muted" }, name(tally(row)))],
   },
   {
     label: "Phase",
@@ -100,11 +100,14 @@ const JOBS = [
   {
     label: "Actions",
     number: true,
-    cell: (row) => [
-      row.output_bytes !== undefined && download(row.id, `jobs/${row.id}/output`),
-      // Keyed, so that a press on Cancel as the job ends does not remove its output.
-      h("span", { "data-key": row.state }, remover(row.state === "running" ? "Cancel" : "Remove", row.id, "jobs", row.id)),
-    ],
+    // Keyed, so that a press on Cancel as the job ends does not remove its output.
+    cell: (row) =>
+      h(
+        "div",
+        { class: "stacked", "data-key": row.state },
+        row.output_bytes !== undefined && download(row.id, `jobs/${row.id}/output`),
+        remover(row.state === "running" ? "Cancel" : "Remove", row.id, "jobs", row.id),
+      ),
   },
 ];
 
@@ -140,7 +143,8 @@ export function showTables(view) {
       (scene) => [scene, view.selected, filter.value, view.feed.jobs],
       (scene) => {
         const rows = rowsOf(scene);
-        patch(byId(`${id}-count`), rows.length > 0 && count(rows.length));
+        const total = rows.length + (scene.frame.left_out[id] ?? 0);
+        patch(byId(`${id}-count`), total > rows.length && `the largest ${count(rows.length)} of `, total > 0 && count(total));
         table.draw(rows, { selected: view.selected, filter: filter.value });
       },
     );
@@ -160,7 +164,10 @@ export function showTables(view) {
   view.onDraw(({ frame }) => patch(disk, `${bytes(frame.temp_bytes)} on disk, with outputs and spills`));
 
   for (const id of ["owners", "pools"]) {
-    onClick(byId(id), "key", (key) => getSelection()?.isCollapsed !== false && view.select(key === view.selected ? undefined : key));
+    onClick(byId(id), "key", (key, row) => {
+      const isMarkingText = getSelection()?.type === "Range" && getSelection()?.containsNode(row, true);
+      if (!isMarkingText) view.select(key === view.selected ? undefined : key);
+    });
   }
   onClick(byId("details"), "holder", (key) => view.select(key));
 }

@@ -13,6 +13,7 @@
  * @property {Slot[]} slots
  * @property {Network} network
  * @property {{refusals: Record<string, number>, leaks: number, spills: number, events: number}} totals
+ * @property {Record<string, number>} left_out
  * @property {Job[]} jobs
  * @property {{pages_per_step: number, runs: [number, number][]}} page_map
  * @property {Point} point

@@ -36,13 +36,14 @@ export const badge = (word, tone = "") => h("span", { class: `badge ${tone}` }, 
 /**
  * A holder's colour and name, as the button that selects it.
  * @param {{key: string, colour: string, name: string}} holder
+ * @param {string | false} [remark]
  */
-export const holderButton = ({ key, colour, name }) =>
+export const holderButton = ({ key, colour, name }, remark) =>
   h(
     "button",
     { type: "button", class: "holder", "data-holder": key, title: name },
     h("i", { class: "swatch", "--colour": colour }),
-    h("span", { class: "clip" }, name),
+    h("span", { class: "clip" }, name, remark && h("span", { class: "muted" }, remark)),
   );
 
 /**

@@ -125,6 +125,18 @@ fn a_file_is_uploaded_sorted_downloaded_and_reset() {
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
+fn the_pools_of_a_flink_job_are_deployed_from_its_files() {
+    let server = Server::start("--managed-memory 0 --network-memory 128m");
+    let browser = Browser::at(&server.url);
+    let [plan, config] = ["plan.json", "config.yaml"].map(|file| format!("{TOO_SMALL}/{file}"));
+    let fields = [("plan", &*plan), ("config", &*config), ("task_managers", "3")];
+    submit(&browser, "Jobs", "Deploy the pools of a Flink job", &fields, "Started job-1");
+    browser.await_text("#jobs", "holding");
+    browser.await_text("#pools", "job-1");
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
 fn every_request_that_changes_something_has_a_control() {
     let (server, browser) = with_slot();
     let forms =

@@ -4,8 +4,6 @@ use segmentry::{Config, SlotRequest, TaskManager, server::Dashboard};
 
 use super::*;
 
-const MARKUP: &str = "<img src=x onerror=alert(1)>";
-
 /// How many pixels of the managed map have the colour of the first row's swatch.
 const OWNER_PIXELS: &str = "(() => {
     const canvas = document.querySelector('#managed-map canvas');
@@ -31,7 +29,7 @@ fn an_owner_named_like_markup_is_text_on_the_map_and_in_every_view() {
     browser.await_text("#owners [aria-current]", MARKUP);
     browser.click("#events .refusal");
     browser.await_text("#moment", &format!("{MARKUP} was 91 pages short"));
-    assert_eq!(browser.run("return document.querySelectorAll('main img, .tooltip img').length"), 0);
+    assert_eq!(browser.run("return document.querySelectorAll('[src=x]').length"), 0);
 }
 
 #[test]

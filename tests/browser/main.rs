@@ -5,6 +5,7 @@
 #![cfg(feature = "server")]
 
 mod browser;
+mod check;
 #[path = "../common/mod.rs"]
 mod common;
 mod forms;
@@ -17,6 +18,10 @@ use common::Server;
 use serde_json::json;
 
 const SMALL: &str = "--managed-memory 64m --network-memory 4m";
+const MARKUP: &str = "<img src=x onerror=alert(1)>";
+
+/// A Flink job that its three TaskManagers have too few buffers for.
+const TOO_SMALL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/jobs/hash-p48-3tm-too-small");
 
 /// A server with the slot `s` of 512 pages, and its live page.
 fn with_slot() -> (Server, Browser) {

@@ -1,0 +1,37 @@
+use super::*;
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn files_give_a_verdict_and_its_fix_makes_the_job_fit() {
+    let server = Server::start(SMALL);
+    let browser = Browser::at(&server.url);
+    browser.click("nav [href=check]");
+    browser.await_true("document.querySelector('#verdict.ok') !== null");
+
+    browser.press("#task-managers", "3");
+    browser.press("#config-file", &format!("{TOO_SMALL}/config.yaml"));
+    browser.press("#plan-file", &format!("{TOO_SMALL}/plan.json"));
+    browser.await_text("#verdict.bad", "segments");
+    browser.await_text("#fix", "taskmanager.memory.network.min");
+    browser.click("#fix button");
+    browser.await_text("#verdict.ok", "fits");
+    browser
+        .await_true("document.querySelector('#overrides').value.includes('taskmanager.memory.network.min=')");
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn it_fits_a_phone_and_quotes_markup_as_text() {
+    let server = Server::start(SMALL);
+    let browser = Browser::at(&format!("{}/check", server.url));
+    browser.click("#example");
+    browser.await_text("#report", "Segments required");
+    browser.set_width(400);
+    browser.await_true("innerWidth === 400 && document.documentElement.scrollWidth <= innerWidth");
+
+    let plan = json!({"nodes": [{"id": 1, "type": MARKUP, "contents": MARKUP, "pact": "Data Source", "parallelism": 1}]});
+    browser.fill("#plan", &plan.to_string());
+    browser.click("#run");
+    browser.await_text("main", MARKUP);
+    assert_eq!(browser.run("return document.querySelectorAll('[src=x]').length"), 0);
+}
