@@ -29,8 +29,9 @@ fn it_fits_a_phone_and_quotes_markup_as_text() {
     browser.set_width(400);
     browser.await_true("innerWidth === 400 && document.documentElement.scrollWidth <= innerWidth");
 
-    let plan = json!({"nodes": [{"id": 1, "type": MARKUP, "contents": MARKUP, "pact": "Data Source", "parallelism": 1}]});
-    browser.fill("#plan", &plan.to_string());
+    let source = json!({"id": 1, "type": MARKUP, "parallelism": 2});
+    let sink = json!({"id": 2, "type": MARKUP, "parallelism": 2, "predecessors": [{"id": 1, "ship_strategy": "HASH"}]});
+    browser.fill("#plan", &json!({"nodes": [source, sink]}).to_string());
     browser.click("#run");
     browser.await_text("main", MARKUP);
     assert_eq!(browser.run("return document.querySelectorAll('[src=x]').length"), 0);
