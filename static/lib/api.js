@@ -63,7 +63,8 @@ export function curlLine(method, path, body) {
   const words = ["curl", "-X", method, shellWord(apiUrl(path))];
   if ("needsToken" in document.documentElement.dataset) words.push("-H", '"Authorization: Bearer $SEGMENTRY_TOKEN"');
   if (body instanceof File) words.push("--data-binary", shellWord(`@${body.name}`));
-  else if (body !== undefined) words.push("-H", "'Content-Type: application/json'", "-d", shellWord(JSON.stringify(body)));
+  else if (body !== undefined)
+    words.push("-H", "'Content-Type: application/json'", "-d", shellWord(JSON.stringify(body)));
   return words.join(" ");
 }
 

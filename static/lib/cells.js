@@ -20,7 +20,12 @@ function square(pen, size) {
 
 /** @type {Shape} */
 function diamond(pen, size) {
-  trace(pen, size, [[0.5, -0.05], [1.05, 0.5], [0.5, 1.05], [-0.05, 0.5]]);
+  trace(pen, size, [
+    [0.5, -0.05],
+    [1.05, 0.5],
+    [0.5, 1.05],
+    [-0.05, 0.5],
+  ]);
   pen.fill();
 }
 
@@ -41,7 +46,11 @@ const SHAPES = {
   exclusive: diamond,
   exclusiveIdle: hollow(diamond),
   reserved(pen, size) {
-    trace(pen, size, [[0, 0], [1, 1], [0, 1]]);
+    trace(pen, size, [
+      [0, 0],
+      [1, 1],
+      [0, 1],
+    ]);
     pen.fill();
   },
   shared(pen, size) {
@@ -49,7 +58,14 @@ const SHAPES = {
     pen.fill();
   },
   overdraft(pen, size) {
-    trace(pen, size, [[0.1, 0.1], [0.9, 0.9], [0.5, 0.5], [0.9, 0.1], [0.1, 0.9], [0.5, 0.5]]);
+    trace(pen, size, [
+      [0.1, 0.1],
+      [0.9, 0.9],
+      [0.5, 0.5],
+      [0.9, 0.1],
+      [0.1, 0.9],
+      [0.5, 0.5],
+    ]);
     pen.lineWidth = size / 4;
     pen.lineJoin = "bevel";
     pen.stroke();
@@ -101,7 +117,8 @@ export function legend(meanings) {
   const fill = () => {
     const kinds = /** @type {CellKind[]} */ (Object.keys(meanings));
     const pitch = Math.round(11 * devicePixelRatio);
-    const sample = (/** @type {CellKind} */ kind) => h("img", { alt: "", src: tile(kind, undefined, pitch).toDataURL() });
+    const sample = (/** @type {CellKind} */ kind) =>
+      h("img", { alt: "", src: tile(kind, undefined, pitch).toDataURL() });
     list.replaceChildren(...kinds.map((kind) => h("li", {}, sample(kind), meanings[kind])));
   };
   fill();

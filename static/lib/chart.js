@@ -33,9 +33,38 @@ import { entry, hideTooltip, showTooltip } from "./tooltip.js";
 
 /** @type {Record<string, {tone: string, colour: string, sign: string, corners: number[][]}>} */
 export const MARKS = {
-  refusal: { tone: "bad", colour: "bad", sign: "▼", corners: [[-5, -10], [5, -10], [0, -1]] },
-  spill: { tone: "warn", colour: "spill", sign: "■", corners: [[-2.5, -7], [2.5, -7], [2.5, -2], [-2.5, -2]] },
-  leak: { tone: "leak", colour: "leak", sign: "◆", corners: [[0, -11], [5, -6], [0, -1], [-5, -6]] },
+  refusal: {
+    tone: "bad",
+    colour: "bad",
+    sign: "▼",
+    corners: [
+      [-5, -10],
+      [5, -10],
+      [0, -1],
+    ],
+  },
+  spill: {
+    tone: "warn",
+    colour: "spill",
+    sign: "■",
+    corners: [
+      [-2.5, -7],
+      [2.5, -7],
+      [2.5, -2],
+      [-2.5, -2],
+    ],
+  },
+  leak: {
+    tone: "leak",
+    colour: "leak",
+    sign: "◆",
+    corners: [
+      [0, -11],
+      [5, -6],
+      [0, -1],
+      [-5, -6],
+    ],
+  },
 };
 
 const MARK_ROOM = 12;
@@ -65,14 +94,25 @@ export class StackedChart {
     this.#format = format;
     container.classList.add("chart");
     Object.assign(container, { role: "img", ariaLabel: label });
-    const axis = { show: !bare, stroke: () => token("muted"), font: `11px ${token("sans")}`, ticks: { show: false }, gap: 4 };
+    const axis = {
+      show: !bare,
+      stroke: () => token("muted"),
+      font: `11px ${token("sans")}`,
+      ticks: { show: false },
+      gap: 4,
+    };
     /** @type {uPlot.Options} */
     const options = {
       width: container.clientWidth,
       height: container.clientHeight,
       padding: [MARK_ROOM, 6, 0, bare ? 6 : 0],
       legend: { show: false },
-      cursor: { y: false, points: { show: false }, drag: { x: false, setScale: false }, bind: { dblclick: () => null } },
+      cursor: {
+        y: false,
+        points: { show: false },
+        drag: { x: false, setScale: false },
+        bind: { dblclick: () => null },
+      },
       scales: {
         x: { time: false, range: (_, first, last) => [this.#picture.from ?? first, this.#picture.to ?? last] },
         y: { range: (_, __, most) => [0, roundUp(most ?? 0)] },
@@ -85,7 +125,8 @@ export class StackedChart {
           incrs: TIME_STEPS,
           grid: { show: false },
           // A label at the very right would be cut off.
-          values: (plot, times) => times.map((time) => (plot.valToPos(time, "x") < plot.bbox.width / uPlot.pxRatio - 20 ? clock(time) : "")),
+          values: (plot, times) =>
+            times.map((time) => (plot.valToPos(time, "x") < plot.bbox.width / uPlot.pxRatio - 20 ? clock(time) : "")),
         },
         {
           ...axis,
@@ -100,7 +141,9 @@ export class StackedChart {
     };
     const plot = (this.#plot = new uPlot(options, [[]], container));
 
-    new ResizeObserver(() => plot.setSize({ width: container.clientWidth, height: container.clientHeight })).observe(container);
+    new ResizeObserver(() => plot.setSize({ width: container.clientWidth, height: container.clientHeight })).observe(
+      container,
+    );
     addEventListener("themechange", () => this.draw(this.#picture));
     container.addEventListener("pointermove", (event) => this.#hover(event));
     container.addEventListener("pointerleave", () => this.#hover(undefined));
@@ -127,7 +170,9 @@ export class StackedChart {
     const plot = this.#plot;
     // Series that are no longer needed stay, without data: uPlot cannot delete one that has no cursor point.
     while (plot.series.length - 1 < this.#layers.length) plot.addSeries(this.#series(plot.series.length - 1));
-    this.#layers.forEach(({ colour, dash }, index) => Object.assign(plot.series[index + 1], { dash, width: colour ? 1.25 : 0 }));
+    this.#layers.forEach(({ colour, dash }, index) =>
+      Object.assign(plot.series[index + 1], { dash, width: colour ? 1.25 : 0 }),
+    );
     const gaps = times.map(() => null);
     plot.setData([times, ...plot.series.slice(1).map((_, index) => this.#layers[index]?.values ?? gaps)]);
     if (this.#pointer) this.#hover(this.#pointer);
@@ -208,7 +253,8 @@ export class StackedChart {
     const largest = bands.filter((band) => peakOf(band) > 0).sort((a, b) => peakOf(b) - peakOf(a));
     /** @param {Band} band */
     const figure = (band) =>
-      this.#format(band.values[index]) + (peakOf(band) > band.values[index] ? ` (peak ${this.#format(peakOf(band))})` : "");
+      this.#format(band.values[index]) +
+      (peakOf(band) > band.values[index] ? ` (peak ${this.#format(peakOf(band))})` : "");
     showTooltip(pointer, [
       h("div", { class: "muted" }, clock(time)),
       mark && h("p", { class: `notice ${MARKS[mark.kind].tone}` }, mark.message),

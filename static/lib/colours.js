@@ -1,7 +1,18 @@
 // One colour for each owner, in every view and in both themes.
 
 // Neighbours differ in lightness as well as in hue. Pure red is kept for refusals.
-const PALETTE = ["#4a86e8", "#ee9234", "#27ab8b", "#d9659f", "#c9b02c", "#8f72e0", "#7fb548", "#e0705a", "#38b6d9", "#a9794f"];
+const PALETTE = [
+  "#4a86e8",
+  "#ee9234",
+  "#27ab8b",
+  "#d9659f",
+  "#c9b02c",
+  "#8f72e0",
+  "#7fb548",
+  "#e0705a",
+  "#38b6d9",
+  "#a9794f",
+];
 
 /** How many keys are remembered. The oldest is forgotten first. */
 const MAX_KEYS = 100_000;
@@ -27,7 +38,8 @@ export const turnOf = (key) => assigned.get(key) ?? assign(key, []);
  * @param {string[]} keys
  */
 export function colourApart(keys) {
-  for (const key of keys) if (!assigned.has(key)) assign(key, keys.filter((other) => assigned.has(other)).map(colourOf));
+  for (const key of keys)
+    if (!assigned.has(key)) assign(key, keys.filter((other) => assigned.has(other)).map(colourOf));
 }
 
 /**

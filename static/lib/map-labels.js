@@ -25,7 +25,11 @@ export function paintHeading(pen, { group, x, y, width, blocks }, usualPerCell, 
 
   const indent = pen.measureText(label).width + 6;
   const { perCell } = blocks[blocks.length - 1];
-  const remarks = [group.note, blocks.length > 1 && "first row enlarged", perCell !== usualPerCell && `1 cell = ${count(perCell)}`];
+  const remarks = [
+    group.note,
+    blocks.length > 1 && "first row enlarged",
+    perCell !== usualPerCell && `1 cell = ${count(perCell)}`,
+  ];
   pen.font = `12px ${token("sans")}`;
   pen.fillStyle = token(group.tone ?? "muted");
   const note = shorten(pen, remarks.filter(Boolean).join(" · "), width - indent);
@@ -41,7 +45,13 @@ export function paintHeading(pen, { group, x, y, width, blocks }, usualPerCell, 
     if (right - 12 < left) break;
     pen.fillStyle = token("muted");
     pen.fillText(name, right, baseline);
-    pen.drawImage(tile(run.kind, run.colour, Math.round(9 * devicePixelRatio)), Math.round(right - 12), baseline - 8, 9, 9);
+    pen.drawImage(
+      tile(run.kind, run.colour, Math.round(9 * devicePixelRatio)),
+      Math.round(right - 12),
+      baseline - 8,
+      9,
+      9,
+    );
     right -= 22;
   }
 }

@@ -132,7 +132,11 @@ function box({ group, held, total, heldTotal }, scale, x, y, width) {
   const isFew = heldTotal > 0 && heldTotal * ENLARGED.pitch <= width / 2 && heldTotal * 16 < total;
   if (isFew && scale.pitch < 9) {
     add(held, heldTotal, ENLARGED);
-    add(group.runs.filter((run) => !isHeld(run.kind)), total - heldTotal, scale);
+    add(
+      group.runs.filter((run) => !isHeld(run.kind)),
+      total - heldTotal,
+      scale,
+    );
   } else {
     add(group.runs, total, scale);
   }
@@ -166,5 +170,9 @@ export function rectangles(start, end, columns) {
   const [top, left] = [Math.floor(start / columns), start % columns];
   const [bottom, right] = [Math.floor(end / columns), end % columns];
   if (top === bottom) return [[left, top, right - left, 1]];
-  return [[left, top, columns - left, 1], [0, top + 1, columns, bottom - top - 1], [0, bottom, right, 1]];
+  return [
+    [left, top, columns - left, 1],
+    [0, top + 1, columns, bottom - top - 1],
+    [0, bottom, right, 1],
+  ];
 }

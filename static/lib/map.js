@@ -57,7 +57,11 @@ export class SegmentMap {
     this.#options = options;
     container.classList.add("map");
     container.append(this.#canvas, this.#spacer);
-    Object.assign(container, { tabIndex: 0, role: "group", ariaLabel: `${options.label}. Left and right select a holder.` });
+    Object.assign(container, {
+      tabIndex: 0,
+      role: "group",
+      ariaLabel: `${options.label}. Left and right select a holder.`,
+    });
 
     new ResizeObserver(() => {
       [this.#width, this.#height] = [container.clientWidth, container.clientHeight];
@@ -155,11 +159,17 @@ export class SegmentMap {
     const unnamed = inView.filter((span) => span.run.label && !isDimmed(span.run) && !paintLabel(pen, block, span));
     // A ring finds a selected holder that is only a cell or two, or none at this scale.
     for (const { run, start, end } of spans) {
-      if (run.count === 0 || this.#selected === undefined || isDimmed(run) || (end - start) * block.pitch > 14) continue;
+      if (run.count === 0 || this.#selected === undefined || isDimmed(run) || (end - start) * block.pitch > 14)
+        continue;
       const [x, y] = [start % block.columns, Math.floor(start / block.columns)];
       pen.strokeStyle = token("text");
       pen.lineWidth = 1.5;
-      pen.strokeRect(x * block.pitch - 3, y * block.pitch - 3, Math.max(end - start, 1) * block.pitch + 5, block.pitch + 5);
+      pen.strokeRect(
+        x * block.pitch - 3,
+        y * block.pitch - 3,
+        Math.max(end - start, 1) * block.pitch + 5,
+        block.pitch + 5,
+      );
     }
     return unnamed.map((span) => span.run);
   }
@@ -171,7 +181,9 @@ export class SegmentMap {
   #hitAt({ clientX, clientY }) {
     const { left, top } = this.#canvas.getBoundingClientRect();
     const [x, y] = [clientX - left, clientY - top + this.#top];
-    const box = this.#boxes.findLast((box) => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + box.height);
+    const box = this.#boxes.findLast(
+      (box) => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + box.height,
+    );
     const block = box?.blocks.findLast((block) => y >= block.y);
     if (!box || !block) return undefined;
     const column = Math.min(Math.floor((x - block.x) / block.pitch), block.columns - 1);
@@ -200,7 +212,8 @@ export class SegmentMap {
     const holders = new Map();
     for (const group of this.#groups) {
       for (const run of group.runs) {
-        if (run.key !== undefined && run.count > 0 && !holders.has(run.key)) holders.set(run.key, { run, index: 0, group });
+        if (run.key !== undefined && run.count > 0 && !holders.has(run.key))
+          holders.set(run.key, { run, index: 0, group });
       }
     }
     const hits = [...holders.values()];

@@ -83,8 +83,15 @@ export class Table {
     /** @type {(row: Row, column: Column<Row>) => HTMLElement} */
     const cell = (row, { cell, value, number }) => h("td", { class: number && "number" }, (cell ?? value)?.(row));
     const line = (/** @type {Row} */ row) =>
-      h("tr", { "data-key": key(row), "aria-current": key(row) === view.selected && "true" }, columns.map((column) => cell(row, column)));
-    patch(this.#head, columns.map((column) => this.#heading(column)));
+      h(
+        "tr",
+        { "data-key": key(row), "aria-current": key(row) === view.selected && "true" },
+        columns.map((column) => cell(row, column)),
+      );
+    patch(
+      this.#head,
+      columns.map((column) => this.#heading(column)),
+    );
     patch(this.#body, shown.map(line));
 
     const more = h("button", { type: "button", class: "small", "data-more": true }, "Show more");
@@ -96,7 +103,9 @@ export class Table {
   /** @param {Column<Row>} column */
   #heading({ label, value, number = false, hint }) {
     const order = label === this.#sortedBy && (number === this.#isReversed ? "ascending" : "descending");
-    const title = value ? h("button", { type: "button", "data-sort": label }, label) : h("span", { class: "visually-hidden" }, label);
+    const title = value
+      ? h("button", { type: "button", "data-sort": label }, label)
+      : h("span", { class: "visually-hidden" }, label);
     return h("th", { scope: "col", class: number && "number", "aria-sort": order, title: hint }, title);
   }
 
@@ -109,7 +118,10 @@ export class Table {
     const searched = this.#options.columns.filter((column) => !column.number);
     if (words.length === 0) return rows;
     return rows.filter((row) => {
-      const text = searched.map((column) => column.value?.(row)).join(" ").toLowerCase();
+      const text = searched
+        .map((column) => column.value?.(row))
+        .join(" ")
+        .toLowerCase();
       return words.every((word) => text.includes(word));
     });
   }
@@ -120,7 +132,8 @@ export class Table {
     if (!value) return rows;
     const sign = Boolean(number) === this.#isReversed ? 1 : -1;
     /** @type {(a: string | number, b: string | number) => number} */
-    const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(String(a), String(b)));
+    const compare = (a, b) =>
+      typeof a === "number" && typeof b === "number" ? a - b : collator.compare(String(a), String(b));
     return rows.toSorted((a, b) => sign * compare(value(a), value(b)));
   }
 }

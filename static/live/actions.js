@@ -96,20 +96,41 @@ export const ACTIONS = {
       title: "Audit the books",
       route: "GET audit",
       fields: [],
-      done: (it) => (it.ok ? "Every segment has one holder, and all sums agree." : `The books are wrong: ${JSON.stringify(it)}`),
+      done: (it) =>
+        it.ok ? "Every segment has one holder, and all sums agree." : `The books are wrong: ${JSON.stringify(it)}`,
     },
   ],
   Owners: [
-    { title: "Allocate pages", route: "POST slots/{slot}/owners/{owner}/pages", fields: [slot, owner, number("count", "Count", { value: "3" })], done: holds },
-    { title: "Release pages", route: "DELETE slots/{slot}/owners/{owner}/pages", fields: [slot, owner, upTo], done: (it) => `Released ${counted(it.released, "page")}.` },
+    {
+      title: "Allocate pages",
+      route: "POST slots/{slot}/owners/{owner}/pages",
+      fields: [slot, owner, number("count", "Count", { value: "3" })],
+      done: holds,
+    },
+    {
+      title: "Release pages",
+      route: "DELETE slots/{slot}/owners/{owner}/pages",
+      fields: [slot, owner, upTo],
+      done: (it) => `Released ${counted(it.released, "page")}.`,
+    },
     {
       title: "Write to a page",
       route: "PUT slots/{slot}/owners/{owner}/pages/{n}",
       fields: [slot, owner, page, text("text", "Text", { type: "raw" })],
       done: (it) => `Wrote ${bytes(it.bytes)}.`,
     },
-    { title: "Read a page", route: "GET slots/{slot}/owners/{owner}/pages/{n}", fields: [slot, owner, page], done: hexDump },
-    { title: "Reserve bytes", route: "POST slots/{slot}/owners/{owner}/reservation", fields: [slot, owner, text("bytes", "Size", { value: "1m" })], done: holds },
+    {
+      title: "Read a page",
+      route: "GET slots/{slot}/owners/{owner}/pages/{n}",
+      fields: [slot, owner, page],
+      done: hexDump,
+    },
+    {
+      title: "Reserve bytes",
+      route: "POST slots/{slot}/owners/{owner}/reservation",
+      fields: [slot, owner, text("bytes", "Size", { value: "1m" })],
+      done: holds,
+    },
     {
       title: "Release a reservation",
       route: "DELETE slots/{slot}/owners/{owner}/reservation",
@@ -122,7 +143,12 @@ export const ACTIONS = {
       fields: [slot, resource, number("fraction", "Fraction of the slot", { value: "0.25" })],
       done: (it) => `The resource has ${bytes(it.bytes)}.`,
     },
-    { title: "End a lease", route: "DELETE slots/{slot}/shared/{resource}/leases", fields: [slot, resource], done: (it) => `Ended ${counted(it.released, "lease")}.` },
+    {
+      title: "End a lease",
+      route: "DELETE slots/{slot}/shared/{resource}/leases",
+      fields: [slot, resource],
+      done: (it) => `Ended ${counted(it.released, "lease")}.`,
+    },
   ],
   Pools: [
     {
@@ -142,18 +168,38 @@ export const ACTIONS = {
     {
       title: "Request buffers",
       route: "POST network/pools/{pool}/buffers",
-      fields: [pool, number("count", "Count", { hint: "1" }), subpartition, number("wait_ms", "Wait, in ms", { hint: "0" })],
+      fields: [
+        pool,
+        number("count", "Count", { hint: "1" }),
+        subpartition,
+        number("wait_ms", "Wait, in ms", { hint: "0" }),
+      ],
       done: (it) => `Granted ${counted(it.granted, "buffer")}.`,
     },
-    { title: "Recycle buffers", route: "DELETE network/pools/{pool}/buffers", fields: [pool, upTo, subpartition], done: recycled },
-    { title: "Destroy a pool", route: "DELETE network/pools/{pool}", fields: [pool], done: (it) => `Destroyed, with ${counted(it.used, "buffer")} still out.` },
+    {
+      title: "Recycle buffers",
+      route: "DELETE network/pools/{pool}/buffers",
+      fields: [pool, upTo, subpartition],
+      done: recycled,
+    },
+    {
+      title: "Destroy a pool",
+      route: "DELETE network/pools/{pool}",
+      fields: [pool],
+      done: (it) => `Destroyed, with ${counted(it.used, "buffer")} still out.`,
+    },
     {
       title: "Request exclusive buffers",
       route: "POST network/exclusive/{owner}",
       fields: [channel, number("count", "Count", { value: "2" })],
       done: (it) => `It holds ${counted(it.segments, "segment")}.`,
     },
-    { title: "Recycle exclusive buffers", route: "DELETE network/exclusive/{owner}", fields: [channel, upTo], done: recycled },
+    {
+      title: "Recycle exclusive buffers",
+      route: "DELETE network/exclusive/{owner}",
+      fields: [channel, upTo],
+      done: recycled,
+    },
   ],
   Jobs: [
     {
@@ -184,7 +230,11 @@ export const ACTIONS = {
     {
       title: "Sort",
       fixed: { kind: "sort" },
-      fields: [text("input", "Dataset", { names: "dataset" }), text("key", "Column", { names: "column" }), ...placement],
+      fields: [
+        text("input", "Dataset", { names: "dataset" }),
+        text("key", "Column", { names: "column" }),
+        ...placement,
+      ],
       ...job,
     },
     {

@@ -18,7 +18,11 @@ const UNLIMITED = 2 ** 31 - 1;
 
 /** @param {View} view */
 export function showDetails(view) {
-  const [viewer, pageNumber, pageBytes] = [byId("page-viewer"), byId("page-number", HTMLInputElement), byId("page-bytes")];
+  const [viewer, pageNumber, pageBytes] = [
+    byId("page-viewer"),
+    byId("page-number", HTMLInputElement),
+    byId("page-bytes"),
+  ];
   const servesPageBytes = "pageBytes" in byId("live").dataset;
   /** @type {ManagedHolder | NetworkHolder | undefined} */
   let holder;
@@ -70,10 +74,20 @@ function namesOf(holder) {
 
 /** @type {(what: string, ...title: Child[]) => HTMLElement} */
 const heading = (what, ...title) =>
-  h("div", { class: "heading" }, title, h("button", { type: "button", class: "quiet small push", "data-close": what }, "Close"));
+  h(
+    "div",
+    { class: "heading" },
+    title,
+    h("button", { type: "button", class: "quiet small push", "data-close": what }, "Close"),
+  );
 
 /** @param {[string, Child][]} pairs */
-const facts = (pairs) => h("dl", { class: "facts" }, pairs.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+const facts = (pairs) =>
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 
 /**
  * @param {JournalEvent} event
@@ -104,11 +118,22 @@ function explain({ asker, unit, requested, free, shortfall, budget, budget_id, t
     const holder = candidates.find((holder) => holder.name === name);
     const figure = unit === "bytes" ? bytes(size) : amount(Math.ceil(size / frame.segment_size));
     const title = holder ? holderButton(holder) : h("span", { class: "clip" }, name);
-    return h("li", {}, h("div", { class: "entry" }, title, h("b", {}, figure)), meter(size, top_holders[0].bytes, holder?.colour));
+    return h(
+      "li",
+      {},
+      h("div", { class: "entry" }, title, h("b", {}, figure)),
+      meter(size, top_holders[0].bytes, holder?.colour),
+    );
   });
   return [
     h("p", { class: "verdict" }, h("b", {}, asker), " was ", h("b", { class: "bad" }, amount(shortfall)), " short"),
-    h("div", { class: "shortfall" }, meter(free, requested, "var(--ok)"), h("span", {}, `${amount(free)} free`), h("span", {}, `${amount(requested)} asked for`)),
+    h(
+      "div",
+      { class: "shortfall" },
+      meter(free, requested, "var(--ok)"),
+      h("span", {}, `${amount(free)} free`),
+      h("span", {}, `${amount(requested)} asked for`),
+    ),
     lines.length > 0 && h("h3", {}, budget === "slot" ? `Largest holders in ${budget_id}` : "Largest holders"),
     h("ul", { class: "holders" }, lines),
   ];

@@ -14,10 +14,15 @@ const MAX_SHOWN = 100;
 export function showEvents(view) {
   const list = byId("event-list");
   let kind = "all";
-  const kinds = segmented("Kind of event", { all: "All", refusal: "Refusals", leak: "Leaks", spill: "Spills" }, "all", (choice) => {
-    kind = choice;
-    view.redraw();
-  });
+  const kinds = segmented(
+    "Kind of event",
+    { all: "All", refusal: "Refusals", leak: "Leaks", spill: "Spills" },
+    "all",
+    (choice) => {
+      kind = choice;
+      view.redraw();
+    },
+  );
   kinds.element.classList.add("push");
   byId("events-header").append(kinds.element);
   onClick(list, "event", (id) => view.revisit(Number(id)));
@@ -25,14 +30,20 @@ export function showEvents(view) {
   const footnote = byId("events").appendChild(h("p", { class: "footnote" }));
   view.onDraw(({ frame: { totals } }) => {
     const refusals = Object.values(totals.refusals).reduce((sum, times) => sum + times, 0);
-    patch(footnote, `${counted(refusals, "refusal")}, ${counted(totals.leaks, "leak")} and ${counted(totals.spills, "spill")} since the start`);
+    patch(
+      footnote,
+      `${counted(refusals, "refusal")}, ${counted(totals.leaks, "leak")} and ${counted(totals.spills, "spill")} since the start`,
+    );
   });
-  view.onChange(() => [view.feed.events, kind, view.pause?.event], () => {
-    const [{ events }, current] = [view.feed, view.pause?.event?.id];
-    const runs = fold(events.filter((event) => kind === "all" || event.kind === kind));
-    const items = runs.slice(-MAX_SHOWN).map((run) => item(run, current));
-    patch(list, items.length > 0 ? items.reverse() : h("li", { class: "empty" }, "None so far."));
-  });
+  view.onChange(
+    () => [view.feed.events, kind, view.pause?.event],
+    () => {
+      const [{ events }, current] = [view.feed, view.pause?.event?.id];
+      const runs = fold(events.filter((event) => kind === "all" || event.kind === kind));
+      const items = runs.slice(-MAX_SHOWN).map((run) => item(run, current));
+      patch(list, items.length > 0 ? items.reverse() : h("li", { class: "empty" }, "None so far."));
+    },
+  );
 }
 
 /**

@@ -80,7 +80,10 @@ export class Feed {
     this.trouble ||= "The connection was lost.";
     this.#onChange();
     // An EventSource does not tell why it failed, and a plain request does.
-    const cause = await api("GET", "scenarios").then(() => "The server ended the stream, or has too many viewers.", messageOf);
+    const cause = await api("GET", "scenarios").then(
+      () => "The server ended the stream, or has too many viewers.",
+      messageOf,
+    );
     this.trouble &&= cause;
     this.#onChange();
   }
@@ -107,7 +110,10 @@ export class Feed {
     /** @type {{now_ms: number, window_ms: number, points: Point[]}} */
     const { now_ms, window_ms, points } = await api("GET", `history?after_ms=${afterMs}`);
     [this.#clockOffset, this.windowMs] = [now_ms - Date.now(), window_ms];
-    const [earlier, later] = [this.points.filter((it) => it.time_ms <= afterMs), this.points.filter((it) => it.time_ms > now_ms)];
+    const [earlier, later] = [
+      this.points.filter((it) => it.time_ms <= afterMs),
+      this.points.filter((it) => it.time_ms > now_ms),
+    ];
     this.points = [...earlier, ...points, ...later];
     points.forEach(colourHolders);
   }
@@ -143,7 +149,7 @@ export class Feed {
     return async () => {
       isWanted = true;
       if (isLoading) return;
-      for (isLoading = true; isWanted; ) {
+      for (isLoading = true; isWanted;) {
         isWanted = false;
         await load().then(this.#onChange, () => this.#reconnect());
         await new Promise((resolve) => setTimeout(resolve, REFETCH_MS));

@@ -15,7 +15,18 @@ const MAX_SUGGESTIONS = 50;
 /** @param {Feed} feed */
 export function showForms(feed) {
   const groups = Object.entries(ACTIONS).map(([group, actions]) =>
-    h("div", { "data-group": group }, actions.map((action, index) => h("details", { name: group, "data-action": action.title, open: index === 0 }, h("summary", {}, action.title), form(action)))),
+    h(
+      "div",
+      { "data-group": group },
+      actions.map((action, index) =>
+        h(
+          "details",
+          { name: group, "data-action": action.title, open: index === 0 },
+          h("summary", {}, action.title),
+          form(action),
+        ),
+      ),
+    ),
   );
   const choices = Object.fromEntries(Object.keys(ACTIONS).map((group) => [group, group]));
   const tabs = segmented("Kind of action", choices, "Slots", (choice) => {
@@ -26,7 +37,10 @@ export function showForms(feed) {
   // Filled on focus and not as the state changes, which would close the open list.
   byId("actions").addEventListener("focusin", ({ target }) => {
     const kind = target instanceof HTMLInputElement && target.dataset.names;
-    if (kind) names.replaceChildren(...[...new Set(namesIn(feed, kind))].slice(-MAX_SUGGESTIONS).map((value) => h("option", { value })));
+    if (kind)
+      names.replaceChildren(
+        ...[...new Set(namesIn(feed, kind))].slice(-MAX_SUGGESTIONS).map((value) => h("option", { value })),
+      );
   });
 }
 
@@ -65,18 +79,28 @@ function namesIn({ frame, datasets }, kind) {
 /** @param {Action} action */
 function form(action) {
   const controls = action.fields.map((field) => ({ field, input: inputFor(field) }));
-  const [submit, outcome, line] = [h("button", { class: "primary" }, action.title), h("div", { role: "status" }), h("pre", { hidden: true })];
+  const [submit, outcome, line] = [
+    h("button", { class: "primary" }, action.title),
+    h("div", { role: "status" }),
+    h("pre", { hidden: true }),
+  ];
   const toggle = h("button", { type: "button", class: "quiet small push", "aria-expanded": "false" }, "curl");
   const labels = controls.map(({ field, input }) =>
     h("label", { class: input.type === "file" ? "field wide" : "field" }, h("span", {}, field.label), input),
   );
-  const element = h("form", { class: "stack", "data-route": action.route }, labels.length > 0 && h("div", { class: "fields" }, labels));
+  const element = h(
+    "form",
+    { class: "stack", "data-route": action.route },
+    labels.length > 0 && h("div", { class: "fields" }, labels),
+  );
   element.append(h("div", { class: "row" }, submit, toggle), line, outcome);
 
   const showLine = async () => {
     if (line.hidden) return;
     line.textContent = await requestOf(action, controls).then(({ method, path, body, raw }) => {
-      return raw === undefined ? curlLine(method, path, body) : `printf %s ${shellWord(raw)} | ${curlLine(method, path)} --data-binary @-`;
+      return raw === undefined
+        ? curlLine(method, path, body)
+        : `printf %s ${shellWord(raw)} | ${curlLine(method, path)} --data-binary @-`;
     }, messageOf);
   };
   toggle.addEventListener("click", () => {
@@ -94,7 +118,9 @@ function form(action) {
     if (submit.ariaDisabled === "true") return;
     submit.ariaDisabled = "true";
     outcome.replaceChildren(h("p", { class: "notice" }, "Working…"));
-    outcome.replaceChildren(await send(action, controls).catch((error) => h("p", { class: "notice bad" }, messageOf(error))));
+    outcome.replaceChildren(
+      await send(action, controls).catch((error) => h("p", { class: "notice bad" }, messageOf(error))),
+    );
     submit.ariaDisabled = null;
   });
   return element;
@@ -108,17 +134,26 @@ async function send(action, controls) {
   const { method, path, body, raw } = await requestOf(action, controls);
   const reply = await api(method, path, raw === undefined ? body : new Blob([raw]));
   const used = controls.filter(({ field }) => action.route.includes(`{${field.name}}`) && field.names);
-  suggest({ ...Object.fromEntries(used.map(({ field, input }) => [field.names, input.value])), ...action.made?.(reply) });
+  suggest({
+    ...Object.fromEntries(used.map(({ field, input }) => [field.names, input.value])),
+    ...action.made?.(reply),
+  });
   const result = action.done(reply);
   return result instanceof Node ? result : h("p", { class: "notice ok" }, result);
 }
 
 /** @param {Field} field */
 function inputFor({ name, type, value, hint, choices, names }) {
-  if (choices) return h("select", { name }, choices.map((choice) => h("option", { value: choice }, choice || hint)));
+  if (choices)
+    return h(
+      "select",
+      { name },
+      choices.map((choice) => h("option", { value: choice }, choice || hint)),
+    );
   const common = { name, required: hint === undefined };
   if (type === "upload" || type === "textFile") return h("input", { ...common, type: "file" });
-  const kind = type === "number" ? { type, step: "any" } : { autocomplete: "off", spellcheck: "false", autocapitalize: "off" };
+  const kind =
+    type === "number" ? { type, step: "any" } : { autocomplete: "off", spellcheck: "false", autocapitalize: "off" };
   return h("input", { ...common, ...kind, value, placeholder: hint, list: names && "names", "data-names": names });
 }
 
@@ -138,9 +173,11 @@ async function requestOf({ route, fixed }, controls) {
     const file = input instanceof HTMLInputElement ? input.files?.[0] : undefined;
     if (type === "upload") whole.upload = file ?? new File([], "data.csv");
     else if (type === "raw") whole.raw = value;
-    else if (file) Object.assign(values, { [name]: await file.text() }, field.nameField && { [field.nameField]: file.name });
+    else if (file)
+      Object.assign(values, { [name]: await file.text() }, field.nameField && { [field.nameField]: file.name });
     else if (template.includes(`{${name}}`)) path = path.replace(`{${name}}`, pathOf(value || name.toUpperCase()));
-    else if (value !== "") values[name] = type === "number" ? Number(value) : type === "flag" ? value === "true" : value;
+    else if (value !== "")
+      values[name] = type === "number" ? Number(value) : type === "flag" ? value === "true" : value;
   }
   const hasValues = Object.keys(values).length > 0;
   if (method === "POST" && !whole.upload) return { method, path, body: hasValues ? values : undefined };

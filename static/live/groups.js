@@ -38,15 +38,22 @@ export function bySlot({ frame, holders }) {
       const within = Math.min(holder.reserved_bytes, room);
       room -= within;
       if (holder.pages > 0) runs.push(runOf(holder, "used", holder.pages, holder.name));
-      if (within > 0) runs.push(runOf(holder, holder.kind === "shared" ? "shared" : "reserved", Math.ceil(pagesFor(within)), holder.name));
-      if (within < holder.reserved_bytes) runs.push(runOf(holder, "overdraft", Math.ceil(pagesFor(holder.reserved_bytes - within))));
+      if (within > 0)
+        runs.push(
+          runOf(holder, holder.kind === "shared" ? "shared" : "reserved", Math.ceil(pagesFor(within)), holder.name),
+        );
+      if (within < holder.reserved_bytes)
+        runs.push(runOf(holder, "overdraft", Math.ceil(pagesFor(holder.reserved_bytes - within))));
     }
     const leftOut = holders.reduce((rest, holder) => rest - holder.used_bytes, usedBytes(slot));
     if (leftOut > 0) runs.push(others(Math.ceil(pagesFor(leftOut))));
-    if (slot.state === "leaked") return { label: slot.id, note: `freed, but ${bytes(usedBytes(slot))} leaked`, tone: "leak", runs };
+    if (slot.state === "leaked")
+      return { label: slot.id, note: `freed, but ${bytes(usedBytes(slot))} leaked`, tone: "leak", runs };
     runs.push({ kind: "free", count: Math.floor(pagesFor(slot.available_bytes)) });
     const note = `${bytes(usedBytes(slot))} of ${bytes(slot.total_bytes)}`;
-    return slot.state === "active" ? { label: slot.id, note, runs } : { label: slot.id, note: `${slot.state} · ${note}`, tone: "warn", runs };
+    return slot.state === "active"
+      ? { label: slot.id, note, runs }
+      : { label: slot.id, note: `${slot.state} · ${note}`, tone: "warn", runs };
   });
   const { unassigned_bytes } = frame.managed;
   return [...groups, ...unassigned("Unassigned", bytes(unassigned_bytes), Math.floor(pagesFor(unassigned_bytes)))];
@@ -89,7 +96,9 @@ export function byPool({ frame, holders }) {
       runOf(pool, "overdraft", overdrawn),
       { kind: "free", count: untaken, key: pool.key, holder: pool },
     ];
-    const note = [condition.tone && condition.word, `${count(pool.used)} of ${count(pool.size)}`].filter(Boolean).join(" · ");
+    const note = [condition.tone && condition.word, `${count(pool.used)} of ${count(pool.size)}`]
+      .filter(Boolean)
+      .join(" · ");
     return { label: pool.name, note, tone: condition.tone, runs };
   });
   if (frame.left_out.pools > 0) return groups;
@@ -97,4 +106,5 @@ export function byPool({ frame, holders }) {
 }
 
 /** @type {(label: string, note: string, count: number) => HeldGroup[]} */
-const unassigned = (label, note, count) => (count > 0 ? [{ label, note, fills: true, runs: [{ kind: "unassigned", count }] }] : []);
+const unassigned = (label, note, count) =>
+  count > 0 ? [{ label, note, fills: true, runs: [{ kind: "unassigned", count }] }] : [];

@@ -70,8 +70,22 @@ export function holdersOf(frame) {
   /** @type {NetworkHolder[]} */
   const exclusive = frame.network.exclusive.map(({ owner, segments, used, awaited }) => ({
     ...identify("exclusive", owner),
-    ...{ id: owner, required: segments + awaited, max: segments + awaited, size: segments + awaited, used, idle: segments - used },
-    ...{ overdrawn: 0, waiters: Math.sign(awaited), granted_total: 0, dry_total: 0, is_available: used < segments, destroyed: false },
+    ...{
+      id: owner,
+      required: segments + awaited,
+      max: segments + awaited,
+      size: segments + awaited,
+      used,
+      idle: segments - used,
+    },
+    ...{
+      overdrawn: 0,
+      waiters: Math.sign(awaited),
+      granted_total: 0,
+      dry_total: 0,
+      is_available: used < segments,
+      destroyed: false,
+    },
     kind: "exclusive",
   }));
   return { slots, managed: slots.flatMap(({ holders }) => holders), network: [...pools, ...exclusive] };

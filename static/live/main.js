@@ -29,7 +29,10 @@ if ("writable" in page.dataset) {
   showPanel();
   byId("reset").addEventListener("click", () => {
     if (!confirm("Cancel all jobs, remove all datasets and release all memory?")) return;
-    api("POST", "reset").then(() => view.resume(), (error) => alert(messageOf(error)));
+    api("POST", "reset").then(
+      () => view.resume(),
+      (error) => alert(messageOf(error)),
+    );
   });
 } else {
   byId("panel-tabs").append(h("h2", {}, "Details"));
@@ -64,7 +67,13 @@ function showPanel() {
 
 function showStatus() {
   const { trouble, frame } = view.feed;
-  const [word, tone] = trouble ? ["Disconnected", "bad"] : view.pause ? ["Paused", "warn"] : frame ? ["Live", "ok"] : ["Connecting", ""];
+  const [word, tone] = trouble
+    ? ["Disconnected", "bad"]
+    : view.pause
+      ? ["Paused", "warn"]
+      : frame
+        ? ["Live", "ok"]
+        : ["Connecting", ""];
   byId("connection").className = `badge ${tone}`;
   patch(byId("connection"), word);
   patch(byId("trouble"), Boolean(trouble) && `${trouble} This page shows what it last saw, and keeps trying.`);

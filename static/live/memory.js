@@ -22,7 +22,13 @@ import { segmented } from "./widgets.js";
 const MANAGED_CELLS = { used: "page", reserved: "reserved", shared: "shared", overdraft: "overdraft", free: "free" };
 
 /** @type {Partial<Record<CellKind, string>>} */
-const NETWORK_CELLS = { used: "in use", idle: "idle", exclusive: "exclusive", overdraft: "overdraft", free: "quota left" };
+const NETWORK_CELLS = {
+  used: "in use",
+  idle: "idle",
+  exclusive: "exclusive",
+  overdraft: "overdraft",
+  free: "quota left",
+};
 
 /** @param {View} view */
 export function showManaged(view) {
@@ -34,9 +40,13 @@ export function showManaged(view) {
     onSelect: (hit) => view.select(hit?.run.key, hit && isInOwnOrder(hit.run) ? hit.index : 0),
     describe({ run, index, group }) {
       const { holder } = run;
-      if (!holder || !("slot" in holder)) return [entry(undefined, `${group.label}: ${run.label ?? "free"}`, counted(run.count, "page"))];
+      if (!holder || !("slot" in holder))
+        return [entry(undefined, `${group.label}: ${run.label ?? "free"}`, counted(run.count, "page"))];
       const what = isInOwnOrder(run) ? `Page ${count(index)} of its ${count(run.count)}` : MANAGED_CELLS[run.kind];
-      return [entry(holder.colour, holder.name, bytes(holder.used_bytes)), remark(`${what}, in slot ${holder.slot.id}`)];
+      return [
+        entry(holder.colour, holder.name, bytes(holder.used_bytes)),
+        remark(`${what}, in slot ${holder.slot.id}`),
+      ];
     },
   });
   const groupings = segmented("Group pages", { slot: "By slot", address: "By address" }, "slot", (choice) => {
@@ -129,7 +139,9 @@ function showChart(view, memory, format) {
     const to = pause?.chartEnd ?? feed.now();
     const from = to - view.spanMs;
     const { times, bands, peaks } = stackOf(columnsOf(feed.points, from, to), memory, selected);
-    const marks = feed.events.filter((event) => event.kind !== "lifecycle" && isOfNetwork(event) === (memory === "network"));
+    const marks = feed.events.filter(
+      (event) => event.kind !== "lifecycle" && isOfNetwork(event) === (memory === "network"),
+    );
     const lines = [{ label: "Peak of all", values: peaks, fill: token("line-strong") }];
     chart.draw({ times, bands, lines, marks, from, to, selected, cursor: pause?.time });
   });

@@ -47,7 +47,16 @@ export function showScenarios(view) {
         "article",
         { "aria-current": isRunning && "true" },
         h("h3", {}, title),
-        h("button", { type: "button", class: isRunning ? "small primary" : "small", "data-scenario": name, "aria-label": `${verb}: ${title}` }, verb),
+        h(
+          "button",
+          {
+            type: "button",
+            class: isRunning ? "small primary" : "small",
+            "data-scenario": name,
+            "aria-label": `${verb}: ${title}`,
+          },
+          verb,
+        ),
         h("p", { class: "muted" }, watch),
         error && h("p", { class: "notice bad", role: "alert" }, error),
       );

@@ -19,7 +19,10 @@ export function columnsOf(points, from, to) {
   const width = 2 ** Math.round(Math.log2((to - from) / COLUMNS));
   /** @type {{time: number, isCarried: boolean, points: Point[]}[]} */
   const columns = [];
-  let next = Math.max(points.findLastIndex((point) => point.time_ms <= from - width), 0);
+  let next = Math.max(
+    points.findLastIndex((point) => point.time_ms <= from - width),
+    0,
+  );
   for (let time = Math.floor(from / width) * width; time < to + width; time += width) {
     const first = next;
     while (next < points.length && points[next].time_ms < Math.min(time + width, to + 1)) next += 1;

@@ -13,7 +13,16 @@ import { badge, holderButton, meter } from "./widgets.js";
 /** @import { Dataset, Job, Slot } from "./types.js" */
 /** @import { Scene, View } from "./view.js" */
 
-const TONES = { active: "ok", allocated: "warn", releasing: "warn", leaked: "leak", running: "info", finished: "ok", failed: "bad", cancelled: "" };
+const TONES = {
+  active: "ok",
+  allocated: "warn",
+  releasing: "warn",
+  leaked: "leak",
+  running: "info",
+  finished: "ok",
+  failed: "bad",
+  cancelled: "",
+};
 
 /** @type {<Row>(label: string, value: (row: Row) => number, format?: (value: number) => string, hint?: string) => Column<Row>} */
 const figure = (label, value, format = count, hint = undefined) => ({
@@ -29,19 +38,43 @@ const name = (text, ...more) => h("div", { class: "name" }, h("span", { class: "
 
 /** @type {(label: string, subject: string, ...path: string[]) => Child} */
 const remover = (label, subject, ...path) =>
-  h("button", { type: "button", class: "quiet small changes", "aria-label": `${label} ${subject}`, "data-delete": JSON.stringify(path) }, label);
+  h(
+    "button",
+    {
+      type: "button",
+      class: "quiet small changes",
+      "aria-label": `${label} ${subject}`,
+      "data-delete": JSON.stringify(path),
+    },
+    label,
+  );
 
 /** @type {(id: string, path: string) => HTMLElement} */
-const download = (id, path) => h("a", { class: "button quiet small", href: apiUrl(path), download: `${id}.csv`, "aria-label": `Download ${id}` }, "Download");
+const download = (id, path) =>
+  h(
+    "a",
+    { class: "button quiet small", href: apiUrl(path), download: `${id}.csv`, "aria-label": `Download ${id}` },
+    "Download",
+  );
 
 /** @type {Column<ManagedHolder>[]} */
 const OWNERS = [
   {
     label: "Owner",
     value: (row) => row.name,
-    cell: (row) => h("div", { class: "name" }, holderButton(row, row.kind === "shared" && " shared"), row.slot.state === "leaked" && badge("leaked", "leak")),
+    cell: (row) =>
+      h(
+        "div",
+        { class: "name" },
+        holderButton(row, row.kind === "shared" && " shared"),
+        row.slot.state === "leaked" && badge("leaked", "leak"),
+      ),
   },
-  { label: "Slot", value: (row) => row.slot.id, cell: (row) => h("div", { class: "clip short", title: row.slot.id }, row.slot.id) },
+  {
+    label: "Slot",
+    value: (row) => row.slot.id,
+    cell: (row) => h("div", { class: "clip short", title: row.slot.id }, row.slot.id),
+  },
   figure("Pages", (row) => row.pages),
   figure("Holds", (row) => row.used_bytes, bytes, "Pages and reservations together"),
   figure("Peak", (row) => row.peak_bytes, bytes),
@@ -67,9 +100,18 @@ const POOLS = [
 
 /** @type {Column<Slot>[]} */
 const SLOTS = [
-  { label: "Slot", value: (row) => `${row.id} ${row.job}`, cell: (row) => [name(row.id), h("div", { class: "name muted" }, h("span", { class: "clip" }, row.job))] },
+  {
+    label: "Slot",
+    value: (row) => `${row.id} ${row.job}`,
+    cell: (row) => [name(row.id), h("div", { class: "name muted" }, h("span", { class: "clip" }, row.job))],
+  },
   { label: "State", value: (row) => row.state, cell: (row) => badge(row.state, TONES[row.state]) },
-  { label: "In use", number: true, value: usedBytes, cell: (row) => [bytes(usedBytes(row)), meter(usedBytes(row), row.total_bytes)] },
+  {
+    label: "In use",
+    number: true,
+    value: usedBytes,
+    cell: (row) => [bytes(usedBytes(row)), meter(usedBytes(row), row.total_bytes)],
+  },
   figure("Peak", (row) => row.peak_bytes, bytes),
   figure("Size", (row) => row.total_bytes, bytes),
   { label: "Actions", number: true, cell: (row) => row.state !== "leaked" && remover("Free", row.id, "slots", row.id) },
@@ -86,14 +128,27 @@ const JOBS = [
   {
     label: "Job",
     value: (row) => `${row.id} ${row.description}`,
-    cell: (row) => [name(`${row.id} · ${row.description}`), row.error ? h("div", { class: "failure" }, row.error) : h("div", { class: "muted" }, name(tally(row)))],
+    cell: (row) => [
+      name(`${row.id} · ${row.description}`),
+      row.error ? h("div", { class: "failure" }, row.error) : h("div", { class: "muted" }, name(tally(row))),
+    ],
   },
   {
     label: "Phase",
     value: (row) => (row.state === "running" ? row.phase : row.state),
     cell: (row) =>
       row.state === "running"
-        ? h("div", { class: "progress", role: "progressbar", "aria-label": row.id, "aria-valuenow": Math.round(row.progress * 100) }, `${row.phase} ${percent(row.progress)}`, meter(row.progress, 1))
+        ? h(
+            "div",
+            {
+              class: "progress",
+              role: "progressbar",
+              "aria-label": row.id,
+              "aria-valuenow": Math.round(row.progress * 100),
+            },
+            `${row.phase} ${percent(row.progress)}`,
+            meter(row.progress, 1),
+          )
         : badge(row.state, TONES[row.state]),
   },
   figure("Spilled", (row) => row.spilled_bytes, bytes),
@@ -116,10 +171,28 @@ const DATASETS = [
   {
     label: "Dataset",
     value: (row) => `${row.id} ${row.name ?? ""} ${row.columns.join(" ")}`,
-    cell: (row) => [name([row.id, row.name].filter(Boolean).join(" · ")), h("div", { class: "muted" }, name(row.columns.join(", ")))],
+    cell: (row) => [
+      name([row.id, row.name].filter(Boolean).join(" · ")),
+      h("div", { class: "muted" }, name(row.columns.join(", "))),
+    ],
   },
-  { label: "Rows", number: true, value: (row) => row.rows, cell: (row) => [count(row.rows), h("div", { class: "muted" }, bytes(row.bytes))] },
-  { label: "Actions", number: true, cell: (row) => h("div", { class: "stacked" }, download(row.id, `datasets/${row.id}/content`), remover("Remove", row.id, "datasets", row.id)) },
+  {
+    label: "Rows",
+    number: true,
+    value: (row) => row.rows,
+    cell: (row) => [count(row.rows), h("div", { class: "muted" }, bytes(row.bytes))],
+  },
+  {
+    label: "Actions",
+    number: true,
+    cell: (row) =>
+      h(
+        "div",
+        { class: "stacked" },
+        download(row.id, `datasets/${row.id}/content`),
+        remover("Remove", row.id, "datasets", row.id),
+      ),
+  },
 ];
 
 /** @param {View} view */
@@ -144,22 +217,40 @@ export function showTables(view) {
       (scene) => {
         const rows = rowsOf(scene);
         const total = rows.length + (scene.frame.left_out[id] ?? 0);
-        patch(byId(`${id}-count`), total > rows.length && `the largest ${count(rows.length)} of `, total > 0 && count(total));
+        patch(
+          byId(`${id}-count`),
+          total > rows.length && `the largest ${count(rows.length)} of `,
+          total > 0 && count(total),
+        );
         table.draw(rows, { selected: view.selected, filter: filter.value });
       },
     );
   }
 
-  show("owners", { columns: OWNERS, key: (row) => row.key, sortedBy: "Holds", empty: "Nobody holds managed memory." }, (scene) => scene.holders.managed);
-  show("pools", { columns: POOLS, key: (row) => row.key, empty: "There are no pools." }, (scene) => scene.holders.network);
-  show("slots", { columns: SLOTS, key: (row) => `${row.state === "leaked"} ${row.id}`, empty: "There are no slots." }, (scene) => scene.holders.slots.map(({ slot }) => slot));
+  show(
+    "owners",
+    { columns: OWNERS, key: (row) => row.key, sortedBy: "Holds", empty: "Nobody holds managed memory." },
+    (scene) => scene.holders.managed,
+  );
+  show(
+    "pools",
+    { columns: POOLS, key: (row) => row.key, empty: "There are no pools." },
+    (scene) => scene.holders.network,
+  );
+  show(
+    "slots",
+    { columns: SLOTS, key: (row) => `${row.state === "leaked"} ${row.id}`, empty: "There are no slots." },
+    (scene) => scene.holders.slots.map(({ slot }) => slot),
+  );
   show("jobs", { columns: JOBS, key: (row) => row.id, empty: "There are no jobs." }, ({ frame }) => {
     // A frame has the jobs that run, and the list has those that have ended.
     const listed = view.feed.jobs.filter((job) => !view.pause || job.started_ms + job.elapsed_ms <= frame.time_ms);
     const jobs = new Map([...listed, ...frame.jobs].map((job) => [job.id, job]));
     return [...jobs.values()].sort((a, b) => b.started_ms - a.started_ms);
   });
-  show("datasets", { columns: DATASETS, key: (row) => row.id, empty: "There are no datasets." }, () => view.feed.datasets.toReversed());
+  show("datasets", { columns: DATASETS, key: (row) => row.id, empty: "There are no datasets." }, () =>
+    view.feed.datasets.toReversed(),
+  );
   const disk = byId("datasets").appendChild(h("p", { class: "footnote" }));
   view.onDraw(({ frame }) => patch(disk, `${bytes(frame.temp_bytes)} on disk, with outputs and spills`));
 

@@ -47,9 +47,11 @@ export function showTimeline(view) {
     const { feed, pause } = view;
     const [from, to] = [view.start(), view.end()];
     const time = pause?.time ?? to;
-    const accounted = (/** @type {Point} */ point) => point.managed.held + frame.network.total_segments * frame.segment_size;
+    const accounted = (/** @type {Point} */ point) =>
+      point.managed.held + frame.network.total_segments * frame.segment_size;
     const columns = columnsOf(feed.points, from, to);
-    const most = (/** @type {(point: Point) => number} */ figure) => columns.map(({ points }) => Math.max(0, ...points.map(figure)));
+    const most = (/** @type {(point: Point) => number} */ figure) =>
+      columns.map(({ points }) => Math.max(0, ...points.map(figure)));
     chart.draw({
       times: columns.map((column) => column.time),
       bands: [],
@@ -61,11 +63,19 @@ export function showTimeline(view) {
       ...{ from, to, cursor: pause?.time },
     });
 
-    Object.assign(slider, { min: Math.round(from - to), value: Math.round(time - to), ariaValueText: pause ? clock(time) : "Live" });
+    Object.assign(slider, {
+      min: Math.round(from - to),
+      value: Math.round(time - to),
+      ariaValueText: pause ? clock(time) : "Live",
+    });
     spans.show(String(view.spanMs));
     pauseButton.classList.toggle("primary", Boolean(pause));
     patch(pauseButton, pause ? "Go live" : "Pause");
-    patch(byId("shown-time"), clock(time), pause && h("span", { class: "muted" }, `.${String(time % 1000).padStart(3, "0")}`));
+    patch(
+      byId("shown-time"),
+      clock(time),
+      pause && h("span", { class: "muted" }, `.${String(time % 1000).padStart(3, "0")}`),
+    );
     patch(
       byId("process"),
       h("span", { class: "key area" }, "Accounted ", h("b", {}, bytes(accounted(frame.point)))),
@@ -82,10 +92,19 @@ export function showTimeline(view) {
  */
 function caption({ pause, feed }, frame) {
   if (pause?.event) return eventLine(pause.event);
-  if (pause) return [badge("Paused", "warn"), h("span", {}, `The maps and tables are as of ${clock(frame.time_ms)}. Drag, or step with ← and →.`)];
+  if (pause)
+    return [
+      badge("Paused", "warn"),
+      h("span", {}, `The maps and tables are as of ${clock(frame.time_ms)}. Drag, or step with ← and →.`),
+    ];
   if (frame.scenario?.running) return [badge("Scenario", "info"), h("span", {}, frame.scenario.caption)];
   const job = frame.jobs.find((job) => job.state === "running");
-  if (job) return [badge(job.id, "info"), meter(job.progress, 1), h("span", {}, `${percent(job.progress)}, ${job.phase}: ${job.description}`)];
+  if (job)
+    return [
+      badge(job.id, "info"),
+      meter(job.progress, 1),
+      h("span", {}, `${percent(job.progress)}, ${job.phase}: ${job.description}`),
+    ];
   const news = feed.events.findLast((event) => event.kind === "refusal" || event.kind === "leak");
   if (news && news.time_ms > feed.now() - NEWS_MS) {
     return [...eventLine(news), h("button", { type: "button", class: "small", "data-event": news.id }, "Rewind to it")];

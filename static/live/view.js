@@ -149,7 +149,9 @@ export class View {
     const isSampled = asked.event?.kind === "spill" || asked.event?.kind === "lifecycle";
     const time = (isSampled && this.feed.points.find((point) => point.time_ms > asked.time)?.time_ms) || asked.time;
     // If it fails, the frame stays, and the timeline says what time that is of.
-    const frame = await api("GET", `history/${time}${asked.event ? `?event=${asked.event.id}` : ""}`).catch(() => asked.frame);
+    const frame = await api("GET", `history/${time}${asked.event ? `?event=${asked.event.id}` : ""}`).catch(
+      () => asked.frame,
+    );
     this.#isFetching = false;
     if (this.pause) this.pause.frame = frame;
     if (this.pause !== asked) this.#fetchFrame();

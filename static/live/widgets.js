@@ -12,7 +12,9 @@ import { h } from "../lib/dom.js";
  */
 export function segmented(label, choices, first, onChoose) {
   const keys = /** @type {Choice[]} */ (Object.keys(choices));
-  const inputs = keys.map((value) => h("input", { type: "radio", name: label, value, onchange: () => onChoose(value) }));
+  const inputs = keys.map((value) =>
+    h("input", { type: "radio", name: label, value, onchange: () => onChoose(value) }),
+  );
   const show = (/** @type {Choice} */ choice) => {
     inputs[keys.indexOf(choice)].checked = true;
   };
@@ -61,6 +63,8 @@ export function hexDump(page) {
     const text = line.map((byte) => (byte >= 32 && byte < 127 ? String.fromCharCode(byte) : "·")).join("");
     lines.push(`${hex(at, 4)}  ${line.map((byte) => hex(byte, 2)).join(" ")}  ${text}`);
   }
-  lines.push(written > maxBytes ? "Only the first 4 KiB are shown." : written > 0 ? "The rest is zero." : "Every byte is zero.");
+  lines.push(
+    written > maxBytes ? "Only the first 4 KiB are shown." : written > 0 ? "The rest is zero." : "Every byte is zero.",
+  );
   return h("pre", { tabindex: 0 }, lines.join("\n"));
 }
