@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use segmentry::{SegmentMut, memory::MemoryManager};
+use segmentry::memory::{MemoryManager, Pages};
 use serde_json::Value;
 
 use crate::measure::{Case, PAGE, latency, together};
@@ -18,17 +18,19 @@ pub const CASES: &[Case] = &[
     ("reserve", reserve),
 ];
 
-type Use = fn(SegmentMut<'_>);
+type Use = fn(&mut Pages);
 
-fn touch(mut page: SegmentMut<'_>) {
-    for offset in (0..PAGE).step_by(4096) {
-        page.write(offset, offset as u64 + 1).unwrap();
+fn touch(pages: &mut Pages) {
+    for mut page in pages.iter_mut() {
+        (0..PAGE).step_by(4096).for_each(|offset| page.write(offset, offset as u64 + 1).unwrap());
     }
 }
 
-fn zero_and_touch(page: SegmentMut<'_>) {
-    for (offset, block) in (0..).step_by(4096).zip(page.into_slice().chunks_mut(4096)) {
-        block[..8].copy_from_slice(&u64::to_ne_bytes(offset + 1));
+fn zero_and_touch(pages: &mut Pages) {
+    for page in pages.slices() {
+        for (offset, block) in (0..).step_by(4096).zip(page.chunks_mut(4096)) {
+            block[..8].copy_from_slice(&u64::to_ne_bytes(offset + 1));
+        }
     }
 }
 
@@ -49,7 +51,7 @@ fn page_loop(
             pages.grow(black_box(count)).unwrap();
             black_box(pages.get(count - 1));
             if let Some(using) = using {
-                pages.iter_mut().for_each(using);
+                using(pages);
             }
             pages.release(count);
         }

@@ -15,6 +15,7 @@ mod home;
 mod machine;
 mod mapping;
 mod view;
+mod zero;
 
 pub(crate) use batch::Batch;
 pub(crate) use free_list::{FREE, FreeList};

@@ -195,6 +195,12 @@ impl<'a> SegmentMut<'a> {
         self.bytes
     }
 
+    /// `zero` must overwrite all that it is given.
+    pub(super) fn zero_rest_with(self, zero: fn(&mut [u8])) {
+        zero(&mut self.bytes[*self.written as usize..]);
+        *self.written = self.bytes.len() as u32;
+    }
+
     #[inline]
     fn zero_up_to(&mut self, end: usize) {
         if (*self.written as usize) < end {

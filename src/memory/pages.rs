@@ -114,6 +114,13 @@ impl Pages {
         self.batch.rotate_left(count);
     }
 
+    /// Every page as a whole slice. All that was not yet written is zeroed first, which for a large batch
+    /// is faster than page by page.
+    pub fn slices(&mut self) -> impl ExactSizeIterator<Item = &mut [u8]> + DoubleEndedIterator {
+        self.batch.zero_rest();
+        self.iter_mut().map(SegmentMut::into_slice)
+    }
+
     /// Exchanges the numbers of two pages, copying no byte. Panics if either is out of range.
     pub fn swap(&mut self, a: usize, b: usize) {
         self.batch.swap(a, b);

@@ -5,7 +5,7 @@ use std::{cmp::Ordering, iter, mem, ops::Range};
 use bytemuck::Pod;
 
 use super::record::{self, HEADER_BYTES, Header, Record};
-use crate::{SegmentMut, arena::prefetch, memory::Pages};
+use crate::{arena::prefetch, memory::Pages};
 
 /// How many records ahead scattered ones are prefetched, one at a time: a burst would be partly dropped.
 pub(super) const LOOKAHEAD: usize = 12;
@@ -84,7 +84,7 @@ impl Region {
     }
 
     pub fn pages_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        self.pages.iter_mut().map(SegmentMut::into_slice)
+        self.pages.slices()
     }
 
     /// The bytes from `at` to the end of their page.

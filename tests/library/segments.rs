@@ -41,6 +41,15 @@ fn no_way_of_reading_shows_an_earlier_owners_bytes() {
 }
 
 #[test]
+fn slices_keep_what_was_written_and_zero_the_rest_at_any_batch_size() {
+    for count in [2, 9000] {
+        let mut pages = used_memory(count).owner("later").unwrap().allocate(count).unwrap();
+        pages.iter_mut().for_each(|mut page| assert_eq!(page.append(b"abc"), 3));
+        assert!(pages.slices().all(|page| page[..3] == *b"abc" && page[3..] == [0; PAGE - 3]));
+    }
+}
+
+#[test]
 fn a_recycled_buffer_starts_empty() {
     let network = NetworkBufferPool::new(PAGE as u64, PAGE).unwrap();
     let pool = network.create_pool("pool", PoolConfig::requiring(1)).unwrap();
