@@ -104,8 +104,10 @@ impl utoipa::PartialSchema for MemorySize {
     fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
         use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Schema, Type};
 
+        const PATTERN: &str =
+            r"^[\x00- ]*[0-9]+[\x00- ]*([bB]|[kKmMgGtT][bB]?|[a-zA-Z]{0,4}[bB][yY][tT][eE][sS])?[\x00- ]*$";
         let bytes = ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(0)).maximum(Some(i64::MAX));
-        let text = ObjectBuilder::new().schema_type(Type::String).examples(["64m"]);
+        let text = ObjectBuilder::new().schema_type(Type::String).pattern(Some(PATTERN)).examples(["64m"]);
         let either = OneOfBuilder::new().item(bytes).item(text);
         Schema::from(either.description(Some("Bytes, or digits and one of Flink's units b, k, m, g, t")))
             .into()
