@@ -23,7 +23,7 @@ import { entry, hideTooltip, showTooltip } from "./tooltip.js";
  * @typedef {object} Picture
  * @property {number[]} times Milliseconds since the Unix epoch, rising.
  * @property {Band[]} bands From the bottom up.
- * @property {Line[]} [lines] Drawn behind the bands.
+ * @property {Line[]} [lines] Those with a fill are drawn behind the bands, and the others in front.
  * @property {M[]} [marks]
  * @property {number} [from] The left edge; by default the first time.
  * @property {number} [to] The right edge; by default the last time.
@@ -165,7 +165,7 @@ export class StackedChart {
       return { values: sums, fill: `color-mix(in srgb, ${colour} ${share}%, ${token("surface")})` };
     });
     // Each band is painted down to zero, and the one below it then covers all but its own part.
-    this.#layers = [...lines, ...stack.reverse()];
+    this.#layers = [...lines.filter((line) => line.fill), ...stack.reverse(), ...lines.filter((line) => !line.fill)];
 
     const plot = this.#plot;
     // Series that are no longer needed stay, without data: uPlot cannot delete one that has no cursor point.

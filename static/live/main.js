@@ -16,6 +16,11 @@ const page = byId("live");
 const view = new View(showStatus);
 for (const show of [showManaged, showNetwork, showTimeline, showTables, showEvents, showDetails]) show(view);
 
+view.onDraw(({ frame }) => {
+  const hasJobs = "writable" in page.dataset || view.feed.jobs.length + view.feed.datasets.length > 0;
+  page.classList.toggle("without-network", frame.network.total_segments === 0);
+  page.classList.toggle("without-jobs", !hasJobs);
+});
 addEventListener("themechange", () => view.redraw());
 addEventListener("keydown", ({ key, target }) => {
   if (key !== "Escape" || (target instanceof HTMLInputElement && target.type !== "range")) return;

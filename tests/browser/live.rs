@@ -139,7 +139,7 @@ fn mounted_under_a_prefix_it_is_live_and_offers_no_change() {
     browser.await_text("#holder", "Pages 3");
     let page = browser.text("body");
     assert!(page.contains("Read-only"));
-    for control in ["Reset", "Scenarios", "Free", "Show its bytes"] {
+    for control in ["Reset", "Scenarios", "Free", "Show its bytes", "Pools", "Datasets"] {
         assert!(!page.contains(control), "{control}");
     }
 }
