@@ -6,7 +6,8 @@ import { bytes, count } from "../lib/format.js";
 /**
  * @typedef {import("../lib/dom.js").Child} Child
  * @typedef {{name: string, label: string, value: number, explanation: string}} Figure
- * @typedef {{lines: Record<string, string>, changes: {name: string, label: string, before: number, after: number}[]}} Fix
+ * @typedef {{lines: Record<string, string>, changes: {name: string, label: string, before: number, after: number}[],
+ *   note?: string}} Fix
  * @typedef {{pages: number, bytes: number, mixes: {consumer: string, weight: number, bytes: number}[][]}} Slot
  * @typedef {{from: string, to: string, wiring: string, output_segments: number, input_segments: number}} Edge
  * @typedef {{required_segments: number, available_segments: number, exact: boolean, reached: boolean,
@@ -64,7 +65,7 @@ function answerCards({ flink_version, error, notices, network, figures, slot }, 
  * @param {boolean} first
  * @param {(lines: Record<string, string>) => void} tryFix
  */
-function fixCard({ lines, changes }, first, tryFix) {
+function fixCard({ lines, changes, note }, first, tryFix) {
   const rows = changes.map(({ name, label, before, after }) => [
     label,
     figureText(name, before),
@@ -76,6 +77,7 @@ function fixCard({ lines, changes }, first, tryFix) {
     { class: "card", id: first && "fix" },
     h("header", {}, h("h2", {}, first ? "Fix" : "Or, with a larger process"), button),
     h("pre", {}, Object.entries(lines).map((pair) => `${pair.join(": ")}\n`)),
+    note && h("p", { class: "notice warn" }, note),
     rows.length > 0 && table(["In exchange", "Now", "Then"], rows, [1, 2]),
   );
 }

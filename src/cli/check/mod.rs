@@ -51,11 +51,16 @@ impl Check {
     }
 
     fn report(self) -> anyhow::Result<ExitCode> {
+        let overrides = overrides(&self.overrides)?;
+        anyhow::ensure!(
+            self.config.is_none() || self.config != self.plan,
+            "the config and the plan cannot come from one file"
+        );
         let plan = self.plan.map(|path| read(&path, MAX_PLAN_BYTES)).transpose()?;
         let request = CheckRequest {
             config: self.config.as_deref().map(|path| read(path, MAX_CONFIG_BYTES)).transpose()?,
             config_name: self.config.map(|path| path.to_string_lossy().into()),
-            overrides: overrides(&self.overrides)?,
+            overrides,
             flink_version: self.flink_version,
             plan: plan.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into()),
             task_managers: self.task_managers,

@@ -128,6 +128,10 @@ fn fix(f: &mut Formatter<'_>, fix: &Fix, title: &str) -> fmt::Result {
     writeln!(f, "\n{title}:\n")?;
     fix.lines.iter().try_for_each(|(key, value)| writeln!(f, "  {key}: {value}"))?;
     writeln!(f)?;
+    if let Some(note) = &fix.note {
+        wrapped(f, "  ", note)?;
+        writeln!(f)?;
+    }
     if fix.changes.is_empty() {
         let parts = [Figure::TotalProcess, Figure::TaskHeap, Figure::Managed, Figure::Network];
         return parts

@@ -8,7 +8,7 @@ use super::network::Deployment;
 use crate::{
     MemorySize,
     flink::{
-        CheckError, Config, Figure, Job, Lines, MemoryModel,
+        CheckError, Config, Figure, Job, Lines, MemoryModel, Origin,
         config::keys::{self, Key},
         model::{LEAST_LEFT, MIB},
     },
@@ -28,6 +28,9 @@ pub struct Fix {
     pub changes: Vec<Change>,
     /// The model with these lines.
     pub memory: MemoryModel,
+    /// What to do about a line that would have no effect in this kind of file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 /// A figure that a fix changes.
@@ -46,7 +49,7 @@ pub struct Change {
 
 /// Where more network memory comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Funding {
+enum Funding {
     /// From task heap and managed memory; the process grows only if those are too small.
     Within,
     /// From a larger process; nothing shrinks.
@@ -71,26 +74,74 @@ impl Fix {
             before: before.get(name),
             after: memory.get(name),
         });
-        Some(Self { lines, changes: changes.filter(|change| change.matters()).collect(), memory })
+        let changes = changes.filter(Change::matters).collect();
+        Some(Self { note: pod_memory_note(config, &lines, memory.total_process), lines, changes, memory })
+    }
+}
+
+/// The operator overwrites a process size in `flinkConfiguration` with the TaskManager's memory.
+fn pod_memory_note(config: &Config, lines: &Lines, bytes: u64) -> Option<String> {
+    let Origin::PodMemory(line) = config.setting(keys::PROCESS)?.1.origin else { return None };
+    let quantity = if bytes.is_multiple_of(MIB) { format!("{}Mi", bytes / MIB) } else { bytes.to_string() };
+    lines.contains_key(keys::PROCESS.name).then(|| {
+        format!("A FlinkDeployment ignores process.size: set the TaskManager's memory on line {line} to {quantity} instead.")
+    })
+}
+
+/// What a fix has to reach: that each config, a file as one version sees it, starts and runs the job.
+pub struct Goal<'a> {
+    pub configs: &'a [Config],
+    pub job: Option<&'a Job>,
+    pub task_managers: Option<u32>,
+}
+
+impl Goal<'_> {
+    /// A fix that starts from `lines` and, if it shrinks something, one that grows the process instead.
+    pub fn fixes(&self, lines: &Lines) -> Vec<Fix> {
+        let Some(first) = self.reach(lines.clone(), Funding::Within) else { return Vec::new() };
+        let shrinks = first.changes.iter().any(|change| change.after < change.before);
+        let second = shrinks.then(|| self.reach(lines.clone(), Funding::Growth)).flatten();
+        let second = second.filter(|second| second.lines != first.lines);
+        [first].into_iter().chain(second).collect()
     }
 
-    /// Lines with which every one of the configs, a file as several versions see it, starts and runs the job.
-    pub(super) fn find(
-        configs: &[Config],
-        job: Option<&Job>,
-        task_managers: Option<u32>,
-        funding: Funding,
-    ) -> Option<Self> {
-        let mut lines = Lines::new();
+    fn reach(&self, mut lines: Lines, funding: Funding) -> Option<Fix> {
         for _ in 0..MAX_ROUNDS {
-            let mut repairs =
-                configs.iter().map(|config| repair(&config.with(&lines), job, task_managers, funding));
+            let mut repairs = self.configs.iter().map(|config| self.repair(&config.with(&lines), funding));
             match repairs.find(|repair| repair.as_ref().is_none_or(|repair| !repair.is_empty())) {
                 Some(repair) => lines.extend(repair?),
-                None => return Self::new(configs.first()?, lines),
+                None => return Fix::new(self.configs.first()?, lines),
             }
         }
         None
+    }
+
+    /// The lines that mend the first fault: none if there is no fault, `None` if no lines can.
+    fn repair(&self, config: &Config, funding: Funding) -> Option<Lines> {
+        let model = match config.memory_model() {
+            Ok(model) => model,
+            Err(refusal) => return Some(refusal.repair).filter(|lines| !lines.is_empty()),
+        };
+        let Some(job) = self.job else { return Some(Lines::new()) };
+        let deployment = match Deployment::new(job, config, &model, self.task_managers) {
+            Ok(deployment) => deployment,
+            Err(CheckError::Refused(refusal)) if !refusal.repair.is_empty() => return Some(refusal.repair),
+            Err(_) => return None,
+        };
+        if !deployment.has_slots() {
+            let slots = job.slots().div_ceil(deployment.cluster.task_managers);
+            return Some([(keys::SLOTS.name.to_owned(), slots.to_string())].into());
+        }
+        let required = deployment.required();
+        if required <= model.network_segments {
+            return Some(Lines::new());
+        }
+        let wanted = deployment.restore().unwrap_or(required);
+        let inside = [wanted, required]
+            .into_iter()
+            .filter(|_| funding == Funding::Within)
+            .find_map(|segments| within(config, &model, segments));
+        inside.or_else(|| by_growth(config, &model, wanted))
     }
 }
 
@@ -100,34 +151,6 @@ impl Config {
         let model = self.memory_model().ok()?;
         Fix::new(self, within(self, &model, segments).or_else(|| by_growth(self, &model, segments))?)
     }
-}
-
-/// The lines that mend the first fault: none if there is no fault, `None` if no lines can.
-fn repair(config: &Config, job: Option<&Job>, task_managers: Option<u32>, funding: Funding) -> Option<Lines> {
-    let model = match config.memory_model() {
-        Ok(model) => model,
-        Err(refusal) => return Some(refusal.repair).filter(|lines| !lines.is_empty()),
-    };
-    let Some(job) = job else { return Some(Lines::new()) };
-    let deployment = match Deployment::new(job, config, &model, task_managers) {
-        Ok(deployment) => deployment,
-        Err(CheckError::Refused(refusal)) if !refusal.repair.is_empty() => return Some(refusal.repair),
-        Err(_) => return None,
-    };
-    if !deployment.has_slots() {
-        let slots = job.slots().div_ceil(deployment.cluster.task_managers);
-        return Some([(keys::SLOTS.name.to_owned(), slots.to_string())].into());
-    }
-    let required = deployment.required();
-    if required <= model.network_segments {
-        return Some(Lines::new());
-    }
-    let wanted = deployment.restore().unwrap_or(required);
-    let inside = [wanted, required]
-        .into_iter()
-        .filter(|_| funding == Funding::Within)
-        .find_map(|segments| within(config, &model, segments));
-    inside.or_else(|| by_growth(config, &model, wanted))
 }
 
 /// Takes from the task heap down to half, then from managed memory down to half, then from both to the least.

@@ -2,142 +2,114 @@
 
 mod fix;
 mod network;
+mod report;
 mod request;
 
-use serde::Serialize;
-use utoipa::ToSchema;
-
-use self::{fix::Funding, network::Deployment};
+use self::{fix::Goal, network::Deployment, report::verdict};
 pub use self::{
     fix::{Change, Fix},
     network::{EdgeNeed, NetworkNeed},
+    report::{Answer, Report},
     request::CheckRequest,
 };
-use super::{
-    CheckError, Config, ConfigFile, Explained, Job, Lines, MAX_PARALLELISM, MemoryModel, Notice, Refusal,
-    SlotSplit, Version,
-};
+use super::{CheckError, Config, ConfigFile, Job, Lines, MAX_PARALLELISM, Notice, SlotSplit, Version};
 use crate::network::sizing::PoolSpec;
 
-/// The result of a check.
-#[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = CheckReport)]
-pub struct Report {
-    /// Flink accepts the config and the job starts, in every answer.
-    pub ok: bool,
-    /// What the config was read as. Absent if it could not be read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub config: Option<String>,
-    /// The answer of the version that was asked for or implied.
-    #[serde(flatten)]
-    pub answer: Answer,
-    /// Flink 1.20's answer, if no version was asked for and it differs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub other_version: Option<Answer>,
-    /// Overrides that make it all fit: the lines of the first of `fixes`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
-    pub fix: Option<Lines>,
-    /// The fix with its price and, if that shrinks something, one that grows the process instead.
-    pub fixes: Vec<Fix>,
-}
-
-/// What one version of Flink does.
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
-#[schema(as = CheckAnswer)]
-pub struct Answer {
-    /// That version.
-    pub flink_version: Version,
-    /// The answer in a sentence.
-    pub verdict: String,
-    /// The TaskManager that it starts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub memory: Option<MemoryModel>,
-    /// Instead of `memory`: why it starts none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Refusal>,
-    /// Where each figure of `memory` comes from.
-    pub figures: Vec<Explained>,
-    /// One slot's managed memory.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub slot: Option<SlotSplit>,
-    /// What has no effect.
-    pub notices: Vec<Notice>,
-    /// With a plan: what the job needs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub network: Option<NetworkNeed>,
-}
+/// The job if there is a plan, unless Flink refuses an option that reading it needs.
+type ReadJob = Result<Option<Job>, CheckError>;
 
 impl CheckRequest {
     /// Runs the check. That Flink refuses the config is an answer, not an error.
     pub fn run(&self) -> Result<Report, CheckError> {
-        let config = match self.load() {
+        let mut report = match self.configs() {
             Err(CheckError::Refused(refusal)) => {
                 self.job(&Config::default())?;
                 let answer =
-                    Answer { flink_version: self.flink_version.unwrap_or_default(), ..Answer::default() }
-                        .refused(*refusal);
-                return Ok(Report {
-                    ok: false,
-                    config: None,
-                    answer,
-                    other_version: None,
-                    fix: None,
-                    fixes: Vec::new(),
-                });
+                    Answer { flink_version: self.flink_version.unwrap_or_default(), ..Answer::default() };
+                Report { answer: answer.refused(*refusal), ..Report::default() }
             }
-            config => config?,
+            configs => self.report(&configs?)?,
         };
-        let job = match self.job(&config) {
-            Err(error @ (CheckError::Invalid(_) | CheckError::TooLarge(_))) => return Err(error),
-            job => job,
-        };
-        let answer = self.answer(&config, &job)?;
-        let mut configs = vec![config];
-        let mut other_version = None;
-        if let Some(v1) = configs[0].as_v1_too().filter(|_| self.flink_version.is_none()) {
-            if v1.reads_more_than_v2() {
-                other_version =
-                    Some(self.answer(&v1, &job)?).filter(|other| other.outcome() != answer.outcome());
-            }
-            configs.extend(other_version.is_some().then_some(v1));
-        }
-        let ok = answer.is_ok() && other_version.as_ref().is_none_or(Answer::is_ok);
-        let mut fixes: Vec<Fix> = Vec::new();
-        if let (false, Ok(job)) = (ok, &job) {
-            let find = |configs, funding| Fix::find(configs, job.as_ref(), self.task_managers, funding);
-            let all = find(&configs[..], Funding::Within);
-            fixes.extend(
-                all.or_else(|| find(&configs[..1], Funding::Within)).filter(|fix| !fix.lines.is_empty()),
-            );
-            if fixes.iter().flat_map(|fix| &fix.changes).any(|change| change.after < change.before) {
-                fixes.extend(
-                    find(&configs[..], Funding::Growth).filter(|other| other.lines != fixes[0].lines),
-                );
-            }
-        }
-        let fix = fixes.first().map(|fix| fix.lines.clone());
-        Ok(Report { ok, config: Some(configs[0].source().into()), answer, other_version, fix, fixes })
+        report.answer.notices.extend(self.other_reading(&report.answer));
+        Ok(report)
     }
 
     /// The pools of the busiest TaskManager in the worst placement, in the order in which Flink deploys them.
     pub fn busiest_task_manager(&self) -> Result<Vec<PoolSpec>, CheckError> {
-        let config = self.load()?;
+        let config = self.load(self.flink_version)?;
         let job =
             self.job(&config)?.ok_or_else(|| CheckError::Invalid("there is no plan to deploy".into()))?;
         Deployment::new(&job, &config, &config.memory_model()?, self.task_managers)?.pools()
     }
 
-    fn load(&self) -> Result<Config, CheckError> {
-        let name = self.config_name.as_deref().unwrap_or_default();
-        Config::load(
-            self.config.as_deref().map(|bytes| ConfigFile { name, bytes }),
-            &self.overrides,
-            self.flink_version,
-        )
+    fn file(&self) -> Option<ConfigFile<'_>> {
+        Some(ConfigFile {
+            name: self.config_name.as_deref().unwrap_or_default(),
+            bytes: self.config.as_deref()?,
+        })
     }
 
-    fn job(&self, config: &Config) -> Result<Option<Job>, CheckError> {
+    fn load(&self, version: Option<Version>) -> Result<Config, CheckError> {
+        Config::load(self.file(), &self.overrides, version)
+    }
+
+    /// The config as its version sees it, then as 1.20 does if the version is open and that may matter.
+    fn configs(&self) -> Result<Vec<Config>, CheckError> {
+        let config = self.load(self.flink_version)?;
+        let is_open = self.flink_version.is_none() && !config.implies_version();
+        let v1 = is_open.then(|| self.load(Some(Version::V1))).transpose()?;
+        Ok([config].into_iter().chain(v1.filter(Config::reads_more_than_v2)).collect())
+    }
+
+    fn report(&self, configs: &[Config]) -> Result<Report, CheckError> {
+        let job = match self.job(&configs[0]) {
+            Err(error @ (CheckError::Invalid(_) | CheckError::TooLarge(_))) => return Err(error),
+            job => job,
+        };
+        let answer = self.answer(&configs[0], &job)?;
+        let other_version = configs.get(1).map(|v1| self.answer(v1, &job)).transpose()?;
+        let other_version = other_version.filter(|other| other.outcome() != answer.outcome());
+        let ok = answer.is_ok() && other_version.as_ref().is_none_or(Answer::is_ok);
+        let fixes = if ok { Vec::new() } else { self.fixes(configs, job) };
+        let fix = fixes.first().map(|fix| fix.lines.clone());
+        Ok(Report { ok, config: Some(configs[0].source().into()), answer, other_version, fix, fixes })
+    }
+
+    fn fixes(&self, configs: &[Config], mut job: ReadJob) -> Vec<Fix> {
+        let mut lines = Lines::new();
+        loop {
+            match job {
+                Ok(job) => {
+                    return Goal { configs, job: job.as_ref(), task_managers: self.task_managers }
+                        .fixes(&lines);
+                }
+                // A repair is a valid value, so no option is refused twice.
+                Err(CheckError::Refused(refusal)) if !refusal.repair.is_empty() => {
+                    lines.extend(refusal.repair)
+                }
+                Err(_) => return Vec::new(),
+            }
+            job = self.job(&configs[0].with(&lines));
+        }
+    }
+
+    /// Says so if the file may be in another format than its name tells, and the answer depends on that.
+    fn other_reading(&self, answer: &Answer) -> Option<Notice> {
+        let file = self.file()?;
+        let name = file.might_be(answer.error.is_some())?;
+        let model = |file| Config::load(Some(file), &self.overrides, None).ok()?.memory_model().ok();
+        let outcome = match (model(file), model(ConfigFile { name, ..file })) {
+            (ours, other) if ours == other => return None,
+            (None, _) => "Flink would accept it",
+            (_, None) => "Flink would refuse it",
+            _ => "it would give other sizes",
+        };
+        Some(Notice::remark(format!(
+            "The file was read as a config.yaml. As {name} {outcome}: to read it so, give it that name."
+        )))
+    }
+
+    fn job(&self, config: &Config) -> ReadJob {
         if self.task_managers == Some(0) {
             return Err(CheckError::Invalid("the number of TaskManagers must be at least 1".into()));
         }
@@ -146,10 +118,13 @@ impl CheckRequest {
         }
         let Some(plan) = &self.plan else { return Ok(None) };
         let job = Job::read(plan, config)?;
-        self.parallelism.map_or(Ok(job.clone()), |parallelism| job.scaled(parallelism)).map(Some)
+        Ok(Some(match self.parallelism {
+            Some(parallelism) => job.scaled(parallelism)?,
+            None => job,
+        }))
     }
 
-    fn answer(&self, config: &Config, job: &Result<Option<Job>, CheckError>) -> Result<Answer, CheckError> {
+    fn answer(&self, config: &Config, job: &ReadJob) -> Result<Answer, CheckError> {
         let mut answer =
             Answer { flink_version: config.version(), notices: config.notices(), ..Answer::default() };
         let mut fill = || {
@@ -171,52 +146,5 @@ impl CheckRequest {
             Err(CheckError::Refused(refusal)) => Ok(answer.refused(*refusal)),
             Err(error) => Err(error),
         }
-    }
-}
-
-impl Answer {
-    /// Flink accepts the config, and the job starts.
-    pub fn is_ok(&self) -> bool {
-        self.error.is_none() && self.network.as_ref().is_none_or(|network| network.fits)
-    }
-
-    fn refused(self, refusal: Refusal) -> Self {
-        Self { verdict: format!("Flink refuses this config: {refusal}."), error: Some(refusal), ..self }
-    }
-
-    fn outcome(&self) -> impl PartialEq {
-        (
-            self.memory,
-            self.error.as_ref().map(|error| error.code),
-            self.network.as_ref().map(|network| network.required_segments),
-        )
-    }
-}
-
-fn verdict(network: Option<&NetworkNeed>) -> String {
-    let Some(need) = network else { return "Flink accepts this config.".into() };
-    let NetworkNeed {
-        required_segments: required,
-        available_segments: available,
-        required_slots,
-        available_slots,
-        ..
-    } = *need;
-    let needs = format!(
-        "the busiest TaskManager needs {}{required} network segments and has {available}",
-        if need.exact { "" } else { "up to " }
-    );
-    if !need.batch && u64::from(required_slots) > available_slots {
-        format!("The job does not fit: it needs {required_slots} slots and there are {available_slots}.")
-    } else if !need.fits {
-        format!(
-            "The job {} not fit: {needs}, {} too few.",
-            if need.exact { "does" } else { "may" },
-            required - available
-        )
-    } else if let Some(restore) = need.restore_segments.filter(|&restore| restore > available) {
-        format!("The job starts: {needs}. But restoring an unaligned checkpoint may need {restore}.")
-    } else {
-        format!("The job fits: {needs}.")
     }
 }

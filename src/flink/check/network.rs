@@ -175,7 +175,7 @@ impl<'a> Deployment<'a> {
                 "Batch tasks run in waves: each slot is taken to hold the costliest task. A SQL operator's parallelism is taken as open up to its maximum, any other as fixed.",
             ),
             (
-                job.batch && !job.groups_known,
+                job.partial,
                 "A running batch job's /jobs/:id/plan lacks the vertices still to come; /jobs/:id has them.",
             ),
             (
@@ -197,7 +197,9 @@ impl<'a> Deployment<'a> {
             required_segments: worst.segments,
             available_segments: self.available,
             fits,
-            exact: worst.certain && self.has_slots() && !groups_matter && !job.chaining_assumed,
+            exact: worst.certain
+                && self.has_slots()
+                && !(groups_matter || job.chaining_assumed || job.partial),
             reached: worst.reached,
             full_size_segments: (!unlimited)
                 .then(|| job.worst(cluster, Measure::Full).segments)

@@ -1,7 +1,9 @@
 //! Flink's three ways from text to settings: `config.yaml`, `flink-conf.yaml` and `FLINK_PROPERTIES`.
 
 use super::{
-    Config, NoticeKind, Origin, Value, Version, keys, quoted_key,
+    Config, NoticeKind, Origin, Value, Version,
+    format::PROPERTIES,
+    keys,
     value::trim,
     yaml::{self, Content, Dialect, Node},
 };
@@ -54,6 +56,15 @@ impl Config {
             )
             .into());
         }
+        let plan = root.at(&["plan"]).unwrap_or(&root);
+        if plan
+            .at(&["nodes"])
+            .is_some_and(|nodes| nodes.items().iter().any(|node| node.at(&["parallelism"]).is_some()))
+        {
+            return Err(CheckError::Invalid(
+                "the config is a job's plan; give it as the plan (--plan)".into(),
+            ));
+        }
         let mut first_null = None;
         self.flatten(&root, "", Dialect::Flink, &mut first_null)?;
         first_null.map_or(Ok(()), |refusal| Err(refusal.into()))
@@ -96,7 +107,7 @@ impl Config {
                     self.flatten(value, &(name + "."), dialect, first_null)?;
                 }
                 Content::Null => {
-                    first_null.get_or_insert_with(|| null_value(&name, key.line, *flow));
+                    first_null.get_or_insert_with(|| null_value(yaml::nameable(&name, *flow), key.line));
                 }
                 Content::List(_) => self.set(&name, Value::text("[...]"), origin),
                 Content::Scalar { value, .. } if dialect == Dialect::Flink => {
@@ -141,6 +152,7 @@ impl Config {
 
     /// Reads the official image's `FLINK_PROPERTIES`, on top of the config that the image ships.
     pub(super) fn read_properties(&mut self, excerpt: Excerpt<'_>, slots: Option<Excerpt<'_>>) {
+        self.source = format!("{PROPERTIES}, on top of the image's stock config");
         self.set_stock();
         if let Some(slots) = slots {
             self.set(keys::SLOTS.name, Value::text(slots.text), Origin::Line(slots.line));
@@ -164,10 +176,10 @@ impl Config {
     }
 }
 
-fn null_value(key: &str, line: u32, flow: bool) -> Refusal {
+fn null_value(key: Option<&str>, line: u32) -> Refusal {
     let detail = format!(
         "line {line} gives {} no value, and one such key fails the whole file; remove it, or give it a value such as \"\"",
-        quoted_key(key, flow)
+        key.map_or("a key".into(), |key| format!("`{key}`"))
     );
     Refusal::of_file(RefusalCode::NullValue, detail)
 }

@@ -7,17 +7,23 @@ pub struct Key {
     /// Read only if the key itself is absent.
     pub old_name: Option<&'static str>,
     pub default: Option<&'static str>,
+    /// What a fix puts in place of a bad value: the default, or else what the stock config comes to.
+    pub usual: Option<&'static str>,
     /// Flink 2 ignores it.
     pub only_v1: bool,
 }
 
 const fn key(name: &'static str) -> Key {
-    Key { name, old_name: None, default: None, only_v1: false }
+    Key { name, old_name: None, default: None, usual: None, only_v1: false }
 }
 
 impl Key {
     const fn or(self, default: &'static str) -> Self {
-        Self { default: Some(default), ..self }
+        Self { default: Some(default), ..self.usually(default) }
+    }
+
+    const fn usually(self, value: &'static str) -> Self {
+        Self { usual: Some(value), ..self }
     }
 
     const fn formerly(self, name: &'static str) -> Self {
@@ -46,36 +52,38 @@ macro_rules! keys {
 }
 
 keys! {
-    PROCESS = key("taskmanager.memory.process.size");
-    FLINK = key("taskmanager.memory.flink.size");
-    OLD_HEAP = key("taskmanager.heap.size").only_v1();
-    OLD_HEAP_MB = key("taskmanager.heap.mb").only_v1();
+    PROCESS = key("taskmanager.memory.process.size").usually(STOCK_PROCESS_SIZE);
+    FLINK = key("taskmanager.memory.flink.size").usually("1280m");
+    OLD_HEAP = key("taskmanager.heap.size").only_v1().usually("1280m");
+    OLD_HEAP_MB = key("taskmanager.heap.mb").only_v1().usually("1280");
     FRAMEWORK_HEAP = key("taskmanager.memory.framework.heap.size").or("128m");
     FRAMEWORK_OFF_HEAP = key("taskmanager.memory.framework.off-heap.size").or("128m");
-    TASK_HEAP = key("taskmanager.memory.task.heap.size");
+    TASK_HEAP = key("taskmanager.memory.task.heap.size").usually("384m");
     TASK_OFF_HEAP = key("taskmanager.memory.task.off-heap.size").or("0");
-    MANAGED = key("taskmanager.memory.managed.size").formerly("taskmanager.memory.size");
+    MANAGED = key("taskmanager.memory.managed.size").formerly("taskmanager.memory.size").usually("512m");
     MANAGED_FRACTION = key("taskmanager.memory.managed.fraction").or("0.4");
     CONSUMER_WEIGHTS =
         key("taskmanager.memory.managed.consumer-weights").or("OPERATOR:70,STATE_BACKEND:70,PYTHON:30");
     NETWORK_FRACTION =
         key("taskmanager.memory.network.fraction").formerly("taskmanager.network.memory.fraction").or("0.1");
     NETWORK_MIN = key("taskmanager.memory.network.min").formerly("taskmanager.network.memory.min").or("64m");
-    NETWORK_MAX = key("taskmanager.memory.network.max").formerly("taskmanager.network.memory.max");
-    BUFFER_COUNT = key("taskmanager.network.numberOfBuffers").only_v1();
+    NETWORK_MAX = key("taskmanager.memory.network.max").formerly("taskmanager.network.memory.max")
+        .usually("1g");
+    BUFFER_COUNT = key("taskmanager.network.numberOfBuffers").only_v1().usually("2048");
     METASPACE = key("taskmanager.memory.jvm-metaspace.size").or("256m");
     OVERHEAD_FRACTION = key("taskmanager.memory.jvm-overhead.fraction").or("0.1");
     OVERHEAD_MIN = key("taskmanager.memory.jvm-overhead.min").or("192m");
     OVERHEAD_MAX = key("taskmanager.memory.jvm-overhead.max").or("1g");
     SEGMENT_SIZE = key("taskmanager.memory.segment-size").or("32k");
     SLOTS = key("taskmanager.numberOfTaskSlots").or("1");
-    CORES = key("taskmanager.cpu.cores");
+    CORES = key("taskmanager.cpu.cores").usually("1");
 
-    BUFFERS_PER_CHANNEL = key("taskmanager.network.memory.buffers-per-channel").only_v1();
-    FLOATING_BUFFERS = key("taskmanager.network.memory.floating-buffers-per-gate").only_v1();
-    GATE_THRESHOLD = key("taskmanager.network.memory.read-buffer.required-per-gate.max");
-    SORT_SHUFFLE_BUFFERS = key("taskmanager.network.sort-shuffle.min-buffers");
-    SORT_SHUFFLE_PARALLELISM = key("taskmanager.network.sort-shuffle.min-parallelism").only_v1();
+    BUFFERS_PER_CHANNEL = key("taskmanager.network.memory.buffers-per-channel").only_v1().usually("2");
+    FLOATING_BUFFERS = key("taskmanager.network.memory.floating-buffers-per-gate").only_v1().usually("8");
+    GATE_THRESHOLD = key("taskmanager.network.memory.read-buffer.required-per-gate.max").usually("1000");
+    SORT_SHUFFLE_BUFFERS = key("taskmanager.network.sort-shuffle.min-buffers").usually("512");
+    SORT_SHUFFLE_PARALLELISM = key("taskmanager.network.sort-shuffle.min-parallelism").only_v1()
+        .usually("1");
 
     LOAD_BALANCE = key("taskmanager.load-balance.mode").or("NONE");
     SCHEDULER = key("jobmanager.scheduler").or("Default");
@@ -86,16 +94,19 @@ keys! {
     UNALIGNED = key("execution.checkpointing.unaligned.enabled")
         .formerly("execution.checkpointing.unaligned")
         .or("false");
-    PARALLELISM = key("parallelism.default");
+    PARALLELISM = key("parallelism.default").usually("1");
     AUTO_PARALLELISM = key("execution.batch.adaptive.auto-parallelism.enabled").or("true");
     AUTO_PARALLELISM_MAX = key("execution.batch.adaptive.auto-parallelism.max-parallelism")
-        .formerly("jobmanager.adaptive-batch-scheduler.max-parallelism");
+        .formerly("jobmanager.adaptive-batch-scheduler.max-parallelism").usually("128");
 
     SLOT_TIMEOUT = key("taskmanager.slot.timeout");
     ASK_TIMEOUT = key("pekko.ask.timeout");
     BUFFER_TIMEOUT = key("taskmanager.network.memory.buffers-request-timeout")
         .formerly("taskmanager.network.memory.exclusive-buffers-request-timeout-ms");
 }
+
+/// What the `config.yaml` that Flink ships gives a TaskManager.
+pub const STOCK_PROCESS_SIZE: &str = "1728m";
 
 pub const MEMORY_PREFIX: &str = "taskmanager.memory.";
 
@@ -125,4 +136,12 @@ pub fn find(name: &str) -> Option<Key> {
         return Some(CONSUMER_WEIGHTS);
     }
     ALL.iter().copied().find(|key| key.spellings().any(|spelling| spelling == name))
+}
+
+/// Whether a message may name a key. A broken line can make a key of a password, or of a key and its value.
+pub fn is_nameable(name: &str) -> bool {
+    let parents = name.rsplit_once('.').map_or("", |(parents, _)| parents).to_ascii_lowercase();
+    name.len() <= 100
+        && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+        && !["password", "secret", "token", "credential", "key"].iter().any(|word| parents.contains(word))
 }

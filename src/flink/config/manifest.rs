@@ -1,14 +1,14 @@
 //! Finds the config inside a FlinkDeployment, a ConfigMap, a pod or a Compose file.
 
 use super::{
-    Config, LEGACY_FILE, Origin, Value, Version,
+    Config, Origin, Value, Version,
     file::Excerpt,
+    format::{LEGACY_FILE, PROPERTIES, STANDARD_FILE},
     keys,
     yaml::{self, Dialect, Node},
 };
 use crate::{MemorySize, flink::CheckError};
 
-pub const PROPERTIES: &str = "FLINK_PROPERTIES";
 const SLOTS_VARIABLE: &str = "TASK_MANAGER_NUMBER_OF_TASK_SLOTS";
 
 impl Config {
@@ -34,17 +34,18 @@ impl Config {
         }
         let of_kind =
             |kind| objects.iter().copied().filter(move |object| text_at(object, "kind") == Some(kind));
+        // Of a map that has both files, each version reads its own.
+        let names = match self.version {
+            Version::V1 => [LEGACY_FILE, STANDARD_FILE],
+            Version::V2 => [STANDARD_FILE, LEGACY_FILE],
+        };
         let files = of_kind("ConfigMap").filter_map(|map| {
-            // 1.20 prefers the legacy file, but a map that has both was made for Flink 2 too.
-            ["config.yaml", LEGACY_FILE]
-                .into_iter()
-                .find_map(|name| Some((name, Excerpt::of(map.at(&["data", name])?)?)))
+            names.into_iter().find_map(|name| Some((name, Excerpt::of(map.at(&["data", name])?)?)))
         });
         if let Some(deployment) = only(of_kind("FlinkDeployment").collect(), "FlinkDeployments")? {
             self.source = "a FlinkDeployment".into();
             self.read_deployment(deployment)?;
         } else if let Some(container) = task_manager_container(&objects)? {
-            self.source = format!("{PROPERTIES}, on top of the image's stock config");
             let properties = variable(container, PROPERTIES).unwrap_or(Excerpt::whole(""));
             self.read_properties(properties, variable(container, SLOTS_VARIABLE));
             if files.count() > 0 {
@@ -68,6 +69,11 @@ impl Config {
         let version = deployment.at(&["spec", "flinkVersion"]).and_then(Node::text);
         self.implied_version =
             version.map(|name| if name.starts_with("v1_") { Version::V1 } else { Version::V2 });
+        if version.is_some_and(|name| name.starts_with("v1_") && name != "v1_20") {
+            self.remark(
+                "The flinkVersion is older than 1.20, whose rules were used. Its defaults may differ.",
+            );
+        }
         if let Some(settings) = deployment.at(&["spec", "flinkConfiguration"]) {
             self.flatten(settings, "", Dialect::Manifest, &mut None)?;
         }
@@ -78,7 +84,11 @@ impl Config {
         } else {
             at(&["resource", "memory"])
         };
-        if let Some(memory) = memory.and_then(Excerpt::of) {
+        if let Some(memory) = memory {
+            let memory = Excerpt::of(memory).ok_or_else(|| {
+                let line = memory.line;
+                CheckError::Invalid(format!("the TaskManager's memory on line {line} is no size; if the file is a template, render it first"))
+            })?;
             let text = operator_size(memory.text).map_or(memory.text.to_owned(), |size| size.to_string());
             self.set(keys::PROCESS.name, Value::text(text), Origin::PodMemory(memory.line));
         }
@@ -102,7 +112,7 @@ fn text_at<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
     node.at(&[key])?.text()
 }
 
-fn only<T>(mut found: Vec<T>, what: &str) -> Result<Option<T>, CheckError> {
+pub fn only<T>(mut found: Vec<T>, what: &str) -> Result<Option<T>, CheckError> {
     if found.len() > 1 {
         return Err(CheckError::Invalid(format!("the file has {} {what}; check one at a time", found.len())));
     }
@@ -152,20 +162,6 @@ fn variable<'a>(container: &'a Node, name: &str) -> Option<Excerpt<'a>> {
             None => item.at(&["value"]).filter(|_| text_at(item, "name") == Some(name)).and_then(Excerpt::of),
         })
     })
-}
-
-/// The value in `FLINK_PROPERTIES=...`, if the text starts with that, as a shell script or an env file has it.
-pub fn assigned_properties(text: &str) -> Option<Excerpt<'_>> {
-    let start = text.find(&format!("{PROPERTIES}="))?;
-    let (before, value) = (&text[..start], &text[start + PROPERTIES.len() + 1..]);
-    let mut leading = before.lines().map(str::trim);
-    let value = match value.chars().next() {
-        Some(quote @ ('"' | '\'')) => value[1..].split(quote).next().unwrap_or_default(),
-        _ => value,
-    };
-    (leading.all(|line| line.is_empty() || line == "export" || line.starts_with('#'))
-        && !before.rsplit('\n').next()?.contains('#'))
-    .then(|| Excerpt { text: value, line: yaml::line_at(text, start), literal: true })
 }
 
 /// A pod's memory as the operator converts it: Flink's reading first, so that `2G` is 2 GiB, then Kubernetes'.

@@ -4,31 +4,30 @@
 //! a line of the file.
 
 mod file;
+mod format;
 pub(super) mod keys;
 mod manifest;
 mod notice;
 mod value;
 mod yaml;
 
-use std::{collections::BTreeMap, path::Path, str::FromStr};
+use std::{collections::BTreeMap, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::notice::{Notice, NoticeKind};
+use self::keys::Key;
 pub(super) use self::value::{Parse, Value};
-use self::{file::Excerpt, keys::Key};
+pub use self::{
+    format::{ConfigFile, MAX_CONFIG_BYTES},
+    notice::{Notice, NoticeKind},
+};
 use super::{CheckError, Lines, Refusal, RefusalCode, Suspect};
 
-/// The largest config file. Flink's stock one has 15 KiB.
-pub const MAX_CONFIG_BYTES: usize = 1 << 20;
 /// The most settings in a file and its overrides together.
 const MAX_SETTINGS: usize = 10_000;
 /// The most notices about the reading of one config.
 const MAX_NOTICES: usize = 100;
-
-const LEGACY_FILE: &str = "flink-conf.yaml";
-pub(super) const STOCK_PROCESS_SIZE: &str = "1728m";
 
 /// The Flink whose rules apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
@@ -103,15 +102,6 @@ pub(super) struct Setting {
     pub origin: Origin,
 }
 
-/// A config as a user has it: `config.yaml`, `flink-conf.yaml`, `FLINK_PROPERTIES`, or a manifest with one in it.
-#[derive(Clone, Copy)]
-pub struct ConfigFile<'a> {
-    /// The file's name, or `""`. It tells only the formats apart that their content does not.
-    pub name: &'a str,
-    /// Its content.
-    pub bytes: &'a [u8],
-}
-
 /// The settings that one version of Flink sees.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -136,7 +126,7 @@ impl Config {
         overrides: &[(String, String)],
         version: Option<Version>,
     ) -> Result<Self, CheckError> {
-        let mut config = Self::default();
+        let mut config = Self { version: version.unwrap_or_default(), ..Self::default() };
         match file {
             Some(file) => config.read(file)?,
             None => {
@@ -155,7 +145,7 @@ impl Config {
     }
 
     /// The config that a running cluster reports. Keys that we do not explain are dropped.
-    pub fn from_settings<K: AsRef<str>, V: AsRef<str>>(
+    pub(super) fn from_settings<K: AsRef<str>, V: AsRef<str>>(
         settings: impl IntoIterator<Item = (K, V)>,
         version: Version,
     ) -> Self {
@@ -165,7 +155,7 @@ impl Config {
     }
 
     /// The settings as a `config.yaml`. It is safe to show: a value that may be anything else is left out.
-    pub fn to_yaml(&self) -> String {
+    pub(super) fn to_yaml(&self) -> String {
         let line = |(key, setting): (&String, &Setting)| {
             let text = &setting.value.text;
             let weights = key == keys::CONSUMER_WEIGHTS.name && super::model::parse_weights(text).is_some();
@@ -180,59 +170,33 @@ impl Config {
     }
 
     /// The Flink whose rules apply.
-    pub fn version(&self) -> Version {
+    pub(super) fn version(&self) -> Version {
         self.version
     }
 
     /// This config with more overrides.
-    pub fn with(&self, lines: &Lines) -> Self {
+    pub(super) fn with(&self, lines: &Lines) -> Self {
         let mut config = Self { settings_seen: 0, ..self.clone() };
         config.apply(lines);
         config
     }
 
-    /// This config as Flink 1.20 sees it, unless the file says which version it is for.
-    pub(super) fn as_v1_too(&self) -> Option<Self> {
-        self.implied_version.is_none().then(|| Self { version: Version::V1, ..self.clone() })
+    /// Whether the file says which version it is for.
+    pub(super) fn implies_version(&self) -> bool {
+        self.implied_version.is_some()
     }
 
-    /// Whether the versions can differ at all, which takes an option that only 1.20 reads.
+    /// Whether the versions can differ at all, which takes a file or an option that only 1.20 reads.
     pub(super) fn reads_more_than_v2(&self) -> bool {
-        keys::ALL.iter().any(|&key| key.only_v1 && self.has(key))
+        self.is_legacy_file || keys::ALL.iter().any(|&key| key.only_v1 && self.has(key))
     }
 
     pub(super) fn source(&self) -> &str {
         &self.source
     }
 
-    fn read(&mut self, file: ConfigFile<'_>) -> Result<(), CheckError> {
-        CheckError::limit(file.bytes.len(), MAX_CONFIG_BYTES, "bytes of config")?;
-        let name = Path::new(file.name).file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(file.bytes);
-        let assigned = manifest::assigned_properties(&text);
-        if assigned.is_none() && self.read_manifest(&text)? {
-            return Ok(());
-        }
-        if assigned.is_some()
-            || name.to_ascii_uppercase().replace(['-', '.'], "_").contains(manifest::PROPERTIES)
-        {
-            self.source = format!("{}, on top of the image's stock config", manifest::PROPERTIES);
-            self.read_properties(assigned.unwrap_or(Excerpt::whole(&text)), None);
-        } else if name == LEGACY_FILE {
-            self.source = "a flink-conf.yaml, which Flink 2 does not read".into();
-            self.read_legacy(Excerpt::whole(&String::from_utf8_lossy(file.bytes)));
-        } else if malformed {
-            let line = yaml::line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
-            return Err(yaml::invalid(line, "it is not UTF-8").into());
-        } else {
-            self.source = "a config.yaml".into();
-            self.read_standard(Excerpt::whole(&text))?;
-        }
-        Ok(())
-    }
-
     fn set_stock(&mut self) {
-        self.set(keys::PROCESS.name, Value::text(STOCK_PROCESS_SIZE), Origin::Stock);
+        self.set(keys::PROCESS.name, Value::text(keys::STOCK_PROCESS_SIZE), Origin::Stock);
         self.set(keys::SLOTS.name, Value::text("1"), Origin::Stock);
     }
 
@@ -300,16 +264,7 @@ impl Config {
                 None if setting.value.text.contains('$') => ", and no variable is expanded here".into(),
                 None => String::new(),
             };
-            // A size with no default falls back to what the stock config comes to.
-            let fallback = match key {
-                keys::PROCESS => Some(STOCK_PROCESS_SIZE),
-                keys::FLINK | keys::OLD_HEAP => Some("1280m"),
-                keys::TASK_HEAP => Some("384m"),
-                keys::MANAGED => Some("512m"),
-                keys::NETWORK_MAX => Some("1g"),
-                _ => key.default,
-            };
-            let works = meant.as_deref().or(fallback);
+            let works = meant.as_deref().or(key.usual);
             self.refuse_value(RefusalCode::InvalidValue, key, &format!("{}{advice}", T::EXPECTED), works)
         })
     }
@@ -359,14 +314,5 @@ impl Config {
         settings.sort_by(|a, b| a.key.cmp(&b.key));
         let keys = settings.iter().map(|suspect| suspect.key.clone()).collect();
         Refusal { code, keys, detail, settings, repair: Lines::new() }
-    }
-}
-
-/// A key for a message. In braces it may be part of a value, such as a password, that lacks its quotes.
-fn quoted_key(key: &str, in_braces: bool) -> String {
-    if in_braces && keys::find(key).is_none() {
-        "a key in braces".into()
-    } else {
-        format!("`{}`", key.escape_debug())
     }
 }

@@ -87,8 +87,9 @@ pub fn about_stranger(name: &str) -> Option<(NoticeKind, String)> {
             format!("has no effect: neither Flink 1.20 nor 2 reads it{advice}"),
         ));
     }
-    // With a space, a colon or an equals sign in it, a key may have swallowed a value.
-    if keys::NEIGHBOURS.contains(&name) || name.len() > 100 || name.contains([' ', ':', '=']) {
+    if keys::NEIGHBOURS.contains(&name)
+        || !keys::is_nameable(name.trim_matches(['"', '\'', '\u{feff}', '\u{a0}', '\u{200b}']))
+    {
         return None;
     }
     let typed = letters(name);

@@ -23,7 +23,7 @@ impl Value {
     /// The text, if it is safe to quote. A wrongly indented next line, password and all, can end up in a value.
     pub fn shown(&self) -> Option<&str> {
         let text = trim(&self.text);
-        let one_word = !text.contains(|c: char| c.is_whitespace() || c.is_control() || c == ':' || c == '=');
+        let one_word = !text.contains(|c: char| c.is_whitespace() || c.is_control() || ":=#@/".contains(c));
         let is_size = || !text.contains(char::is_control) && size_meant(unwrapped(text)).is_some();
         (text.len() <= MAX_SHOWN_CHARS && (one_word || !text.contains('#') && is_size())).then_some(text)
     }

@@ -8,7 +8,7 @@ use std::{
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StructureStyle, Tag};
 
-use super::{Value, quoted_key};
+use super::{Value, keys};
 use crate::flink::{CheckError, Refusal, RefusalCode};
 
 /// How deep mappings and lists may nest. A pod template reaches about 12.
@@ -278,7 +278,7 @@ fn close(open: &Open, strict: bool) -> Result<Node, CheckError> {
             .find(|(key, _)| !seen.insert(*key));
         if let Some((key, line)) = repeats.filter(|_| strict) {
             let lacks_values = entries.iter().any(|(_, value)| matches!(value.content, Content::Null));
-            return Err(duplicate(key, line, open.flow && lacks_values).into());
+            return Err(duplicate(nameable(key, open.flow && lacks_values), line).into());
         }
         Content::Map { entries, flow: open.flow }
     } else {
@@ -287,12 +287,19 @@ fn close(open: &Open, strict: bool) -> Result<Node, CheckError> {
     Ok(Node { line: open.line, content, extent: (nodes, depth) })
 }
 
-fn duplicate(key: &str, line: u32, flow: bool) -> Refusal {
-    let name = quoted_key(key, flow);
+/// The key, if a message may name it. In braces it may be part of a value, such as a password, without its quotes.
+pub fn nameable(key: &str, in_braces: bool) -> Option<&str> {
+    (keys::find(key).is_some() || !in_braces && keys::is_nameable(key)).then_some(key)
+}
+
+fn duplicate(key: Option<&str>, line: u32) -> Refusal {
+    let name = key.map_or("a key".into(), |key| format!("`{key}`"));
     let detail =
         format!("line {line} repeats {name}, which its mapping already has; merge the two or drop one");
-    let keys = (!flow || super::keys::find(key).is_some()).then(|| key.to_owned()).into_iter().collect();
-    Refusal { keys, ..Refusal::of_file(RefusalCode::DuplicateKey, detail) }
+    Refusal {
+        keys: key.into_iter().map(Into::into).collect(),
+        ..Refusal::of_file(RefusalCode::DuplicateKey, detail)
+    }
 }
 
 /// The name of a tag that Flink knows, or `None` for the bare `!`.

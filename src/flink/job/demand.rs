@@ -47,8 +47,8 @@ impl Config {
     pub fn buffer_settings(&self) -> Result<BufferSettings, Refusal> {
         let at_least = |key: Key, least: u32| {
             let checked = |value: i32| u32::try_from(value).ok().filter(|&value| value >= least);
-            let refuse =
-                || self.refuse_value(RefusalCode::InvalidValue, key, &format!("{least} or more"), None);
+            let expected = format!("{least} or more");
+            let refuse = || self.refuse_value(RefusalCode::InvalidValue, key, &expected, key.usual);
             self.get(key)?.map(|value| checked(value).ok_or_else(refuse)).transpose()
         };
         let default = BufferSettings::default();

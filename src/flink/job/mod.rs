@@ -34,6 +34,8 @@ pub struct Job {
     pub(super) groups_known: bool,
     /// Some edge was taken to be chained away.
     pub(super) chaining_assumed: bool,
+    /// It is a batch job's `/jobs/:id/plan`, which has only the vertices that were scheduled by then.
+    pub(super) partial: bool,
     /// What the file could not tell, for people.
     pub(super) assumptions: Vec<String>,
 }

@@ -147,6 +147,7 @@ impl Job {
             }
         }
         job.groups_known = !groups.contains_key(&None);
+        job.partial = batch && !unchained && details.is_empty();
         if plan.mode.is_none() && unchained {
             let mode = if batch { "batch" } else { "streaming" };
             job.assumptions.push(format!("An execution plan has no runtime mode: taken as {mode}. Set execution.runtime-mode to change that."));
@@ -164,14 +165,8 @@ fn invalid(problem: String) -> CheckError {
 
 fn parse(text: &str) -> Result<Document, CheckError> {
     CheckError::limit(text.len(), MAX_PLAN_BYTES, "bytes of plan")?;
-    let is_prose = |line: &&str| {
-        !line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with('{')
-    };
-    let skipped: Vec<_> = text.split_inclusive('\n').take_while(is_prose).collect();
-    let json = text[skipped.iter().map(|line| line.len()).sum()..].trim_start_matches('\u{feff}');
-    if json.is_empty() {
-        return Err(invalid(format!("it holds no JSON object; {EXPECTED}")));
-    }
+    let start = json_start(text).ok_or_else(|| invalid(format!("it holds no JSON object; {EXPECTED}")))?;
+    let (skipped_lines, json) = (text[..start].matches('\n').count(), &text[start..]);
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
         // serde quotes the offending value, and a file given by mistake may hold secrets.
         let message = error.inner().to_string();
@@ -179,8 +174,21 @@ fn parse(text: &str) -> Result<Document, CheckError> {
         let problem = problem.rfind(", expected ").map_or(problem, |at| &problem[at + 2..]);
         let problem = problem.replace("i32", "a whole number").replace("u32", "a whole number");
         let place = if error.inner().is_data() { format!(" ({})", error.path()) } else { String::new() };
-        invalid(format!("{problem} on line {}{place}; {EXPECTED}", error.inner().line() + skipped.len()))
+        invalid(format!("{problem} on line {}{place}; {EXPECTED}", error.inner().line() + skipped_lines))
     })
+}
+
+/// Where the plan starts. Logs and `EXPLAIN` have other braces before it, and may start it within a line.
+fn json_start(text: &str) -> Option<usize> {
+    let mut braces = text.match_indices('{').map(|(at, _)| (at, text[at + 1..].trim_start()));
+    let first = braces.clone().next().map(|(at, _)| at);
+    let starts_text = |&at: &usize| text[..at].trim_start_matches('\u{feff}').trim().is_empty();
+    let opens_plan =
+        |rest: &str| ["\"nodes\"", "\"plan\"", "\"jid\""].iter().any(|key| rest.starts_with(key));
+    first
+        .filter(starts_text)
+        .or_else(|| braces.find(|(_, rest)| opens_plan(rest)).map(|(at, _)| at))
+        .or(first)
 }
 
 /// Orders nodes as Flink does: the sources, then depth first whatever has all its inputs.

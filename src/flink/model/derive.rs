@@ -175,7 +175,7 @@ impl Derivation<'_> {
 
     fn flink_size(&mut self) -> Result<(), Refusal> {
         let bytes = match self.flink_key {
-            keys::OLD_HEAP_MB => self.count(keys::OLD_HEAP_MB, "1280")? * MIB,
+            keys::OLD_HEAP_MB => self.count(keys::OLD_HEAP_MB)? * MIB,
             key => self.size(key)?,
         };
         self.configured(Figure::TotalFlink, bytes, self.flink_key);
@@ -241,7 +241,7 @@ impl Derivation<'_> {
             Some(newer) => self.overruled(keys::BUFFER_COUNT, &format!("{} is set", newer.name)),
             None if self.config.has(keys::BUFFER_COUNT) => {
                 self.config.get::<i32>(keys::BUFFER_COUNT)?;
-                return Ok(Some(self.segment_size()? * self.count(keys::BUFFER_COUNT, "2048")?));
+                return Ok(Some(self.segment_size()? * self.count(keys::BUFFER_COUNT)?));
             }
             None => {}
         }
@@ -307,9 +307,9 @@ impl Derivation<'_> {
         Ok(self.config.get::<MemorySize>(key)?.unwrap_or_default().0)
     }
 
-    fn count(&self, key: Key, works: &str) -> Result<u64, Refusal> {
+    fn count(&self, key: Key) -> Result<u64, Refusal> {
         u64::try_from(self.config.get::<i32>(key)?.unwrap_or_default())
-            .map_err(|_| self.config.refuse_value(RefusalCode::InvalidValue, key, "0 or more", Some(works)))
+            .map_err(|_| self.config.refuse_value(RefusalCode::InvalidValue, key, "0 or more", key.usual))
     }
 
     fn sum(&self, sizes: &[u64]) -> Result<u64, Refusal> {

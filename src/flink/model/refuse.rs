@@ -12,10 +12,7 @@ use crate::{
     MemorySize,
     flink::{
         Refusal, RefusalCode,
-        config::{
-            STOCK_PROCESS_SIZE,
-            keys::{self, Key},
-        },
+        config::keys::{self, Key, STOCK_PROCESS_SIZE},
     },
 };
 

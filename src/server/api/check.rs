@@ -28,7 +28,7 @@ async fn check(
     State(app): State<App>,
     JsonBody(request): JsonBody<CheckRequest, MAX_CHECK_BYTES>,
 ) -> ApiResult<Json<Report>> {
-    Ok(Json(app.blocking(move |_| request.run()).await?))
+    Ok(Json(app.survey(move |_| request.run()).await?))
 }
 
 impl From<CheckError> for ApiError {
