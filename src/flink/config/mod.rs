@@ -6,62 +6,29 @@
 mod file;
 mod format;
 pub(super) mod keys;
+mod lookup;
 mod manifest;
 mod notice;
 mod value;
+mod version;
 mod yaml;
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use serde::Serialize;
 
-use self::keys::Key;
-pub(super) use self::value::{Parse, Value};
+use self::value::Value;
 pub use self::{
     format::{ConfigFile, MAX_CONFIG_BYTES},
     notice::{Notice, NoticeKind},
+    version::Version,
 };
-use super::{CheckError, Lines, Refusal, RefusalCode, Suspect};
+use super::{CheckError, Lines, Refusal, RefusalCode};
 
 /// The most settings in a file and its overrides together.
 const MAX_SETTINGS: usize = 10_000;
 /// The most notices about the reading of one config.
 const MAX_NOTICES: usize = 100;
-
-/// The Flink whose rules apply.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
-#[schema(as = FlinkVersion)]
-pub enum Version {
-    /// Flink 1.20.
-    #[serde(rename = "1.20")]
-    #[strum(to_string = "1.20")]
-    V1,
-    /// Flink 2.x.
-    #[default]
-    #[serde(rename = "2")]
-    #[strum(to_string = "2")]
-    V2,
-}
-
-/// Takes `1.20` and `2`, and whole release numbers such as `2.3.0`.
-impl FromStr for Version {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split('.').collect::<Vec<_>>()[..] {
-            ["1", "20", ..] => Ok(Self::V1),
-            ["2", ..] => Ok(Self::V2),
-            _ => Err("the Flink version is 1.20 or 2"),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Version {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
-}
 
 /// Where a setting comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -235,84 +202,5 @@ impl Config {
 
     fn remark(&mut self, message: &str) {
         self.notices.push(Notice::remark(message));
-    }
-
-    /// The setting under exactly this name.
-    pub(super) fn named(&self, name: &str) -> Option<&Setting> {
-        self.settings.get(name)
-    }
-
-    /// The setting that Flink reads for an option, and its name as written.
-    pub(super) fn setting(&self, key: Key) -> Option<(&'static str, &Setting)> {
-        let read = !key.only_v1 || self.version == Version::V1;
-        key.spellings().filter(|_| read).find_map(|name| Some((name, self.settings.get(name)?)))
-    }
-
-    pub(super) fn has(&self, key: Key) -> bool {
-        self.setting(key).is_some()
-    }
-
-    /// An option's value, or its default.
-    pub(super) fn get<T: Parse>(&self, key: Key) -> Result<Option<T>, Refusal> {
-        let Some((_, setting)) = self.setting(key) else {
-            return Ok(key.default.and_then(|default| T::parse(&Value::text(default))));
-        };
-        T::parse(&setting.value).map(Some).ok_or_else(|| {
-            let meant = T::meant(&setting.value);
-            let advice = match &meant {
-                Some(meant) => format!(": write {meant}"),
-                None if setting.value.text.contains('$') => ", and no variable is expanded here".into(),
-                None => String::new(),
-            };
-            let works = meant.as_deref().or(key.usual);
-            self.refuse_value(RefusalCode::InvalidValue, key, &format!("{}{advice}", T::EXPECTED), works)
-        })
-    }
-
-    /// Which of `choices` an option names, in any letter case.
-    pub(super) fn choice(&self, key: Key, choices: &[&'static str]) -> Result<Option<&'static str>, Refusal> {
-        let Some((_, setting)) = self.setting(key) else { return Ok(key.default) };
-        let named = |text: &str| choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text));
-        named(&setting.value.text).map(Some).ok_or_else(|| {
-            let works = named(setting.value.text.trim_matches(['"', '\'', ' '])).or(key.default);
-            self.refuse_value(
-                RefusalCode::InvalidValue,
-                key,
-                &format!("one of {}", choices.join(", ")),
-                works,
-            )
-        })
-    }
-
-    /// Refuses one option's value. `expected` completes "Flink takes ...".
-    pub(super) fn refuse_value(
-        &self,
-        code: RefusalCode,
-        key: Key,
-        expected: &str,
-        works: Option<&str>,
-    ) -> Refusal {
-        let mut refusal = self.refuse(code, &[key], String::new());
-        if let Some(Suspect { key, value, origin }) = refusal.settings.first() {
-            let found = value.as_ref().map_or("has another form".into(), |value| format!("is `{value}`"));
-            refusal.detail = format!("{key} ({origin}) {found}, but Flink takes {expected}");
-        }
-        works.into_iter().fold(refusal, |refusal, value| refusal.repaired_by(key.name, value))
-    }
-
-    /// A refusal that names those of the suspects that are set.
-    pub(super) fn refuse(&self, code: RefusalCode, suspects: &[Key], detail: String) -> Refusal {
-        let mut settings: Vec<_> = suspects
-            .iter()
-            .filter_map(|&key| self.setting(key))
-            .map(|(key, Setting { value, origin })| Suspect {
-                key: key.into(),
-                value: value.shown().map(Into::into),
-                origin: *origin,
-            })
-            .collect();
-        settings.sort_by(|a, b| a.key.cmp(&b.key));
-        let keys = settings.iter().map(|suspect| suspect.key.clone()).collect();
-        Refusal { code, keys, detail, settings, repair: Lines::new() }
     }
 }

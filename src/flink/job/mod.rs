@@ -2,6 +2,7 @@
 
 mod chain;
 mod demand;
+mod document;
 mod plan;
 mod search;
 mod slots;
@@ -10,7 +11,7 @@ mod worst;
 use std::ops::Range;
 
 pub(super) use self::{demand::Measure, slots::SlotRule, worst::Cluster};
-pub use self::{demand::TaskPools, plan::MAX_PLAN_BYTES};
+pub use self::{demand::TaskPools, document::MAX_PLAN_BYTES};
 use super::CheckError;
 use crate::network::sizing::Exchange;
 
@@ -72,7 +73,7 @@ pub struct Edge {
 
 impl Job {
     /// The producer subtasks that a consumer subtask reads.
-    pub fn producers(&self, edge: &Edge, subtask: u32) -> Range<u32> {
+    fn producers(&self, edge: &Edge, subtask: u32) -> Range<u32> {
         let (p, q) = self.widths(edge);
         if !edge.pointwise {
             return 0..p;
@@ -82,7 +83,7 @@ impl Job {
     }
 
     /// How many subpartitions a producer subtask writes.
-    pub fn subpartitions(&self, edge: &Edge, subtask: u32) -> u32 {
+    fn subpartitions(&self, edge: &Edge, subtask: u32) -> u32 {
         let (p, q) = self.widths(edge);
         let open = self.vertices[edge.consumer].open_up_to.filter(|_| edge.strategy != "FORWARD");
         match (edge.pointwise, open) {

@@ -1,96 +1,32 @@
-//! Reads the replies of `/jobs/:id` and `/jobs/:id/plan`, and execution plans.
+//! Makes a job of the reply of `/jobs/:id` or `/jobs/:id/plan`, or of an execution plan.
 
 use std::collections::HashMap;
 
-use serde::Deserialize;
-
-use super::{Edge, Job, MAX_PARALLELISM, Vertex};
+use super::{
+    Edge, Job, MAX_PARALLELISM, Vertex,
+    document::{Details, EXPECTED, Id, Input, Node, invalid, parse},
+};
 use crate::{
     flink::{CheckError, Config, config::keys},
     network::sizing::Exchange,
 };
 
-/// The largest plan. That of a SQL job with a thousand operators has about 2 MiB.
-pub const MAX_PLAN_BYTES: usize = 16 << 20;
 const MAX_NODES: usize = 10_000;
 const MAX_EDGES: usize = 20_000;
 const MAX_NAME_CHARS: usize = 48;
 
-const EXPECTED: &str = "give the reply of /jobs/:id or /jobs/:id/plan, or an execution plan";
-
-/// Any of the three files, and the plan within the first two.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Document {
-    plan: Option<Box<Document>>,
-    #[serde(rename = "stream-graph")]
-    stream_graph: Option<Box<Document>>,
-    #[serde(rename = "pending-operators")]
-    pending_operators: u32,
-    #[serde(rename = "type")]
-    mode: Option<String>,
-    vertices: Vec<Details>,
-    nodes: Vec<Node>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Details {
-    id: Id,
-    name: Option<String>,
-    slot_sharing_group_id: Option<String>,
-    max_parallelism: Option<i32>,
-}
-
-#[derive(Deserialize)]
-struct Node {
-    id: Id,
-    parallelism: i32,
-    #[serde(default, alias = "contents")]
-    description: String,
-    /// Only an operator has it, not a vertex.
-    #[serde(rename = "type")]
-    operator_name: Option<String>,
-    #[serde(default)]
-    operator: String,
-    #[serde(default, alias = "predecessors")]
-    inputs: Vec<Input>,
-}
-
-#[derive(Deserialize)]
-struct Input {
-    id: Id,
-    #[serde(default)]
-    num: u32,
-    #[serde(default)]
-    ship_strategy: String,
-    #[serde(default)]
-    exchange: String,
-}
-
-#[derive(Deserialize, PartialEq, Eq, Hash)]
-#[serde(untagged, expecting = "an id is a string or a whole number")]
-enum Id {
-    Text(String),
-    Number(i64),
-}
-
 impl Job {
     /// Reads a plan. Text around it, such as the rest of what `EXPLAIN` or `flink info` prints, is skipped.
     pub fn read(text: &str, config: &Config) -> Result<Self, CheckError> {
-        let mut document = parse(text)?;
-        let mut plan = document.plan.take().map_or_else(
-            || Document {
-                nodes: std::mem::take(&mut document.nodes),
-                mode: document.mode.take(),
-                ..Document::default()
-            },
-            |plan| *plan,
-        );
+        let document = parse(text)?;
+        let (mode, planned) = match document.plan {
+            Some(plan) => (plan.mode, plan.nodes),
+            None => (document.mode, document.nodes),
+        };
         // A running batch job's plan has only the vertices scheduled so far.
-        let whole = document.stream_graph.take().filter(|_| document.pending_operators > 0);
-        let unchained = whole.is_some() || plan.nodes.iter().any(|node| node.operator_name.is_some());
-        let mut nodes = whole.map_or(std::mem::take(&mut plan.nodes), |graph| graph.nodes);
+        let whole = document.stream_graph.filter(|_| document.pending_operators > 0);
+        let unchained = whole.is_some() || planned.iter().any(|node| node.operator_name.is_some());
+        let mut nodes = whole.map_or(planned, |graph| graph.nodes);
         nodes.iter_mut().for_each(|node| node.inputs.sort_by_key(|input| input.num));
         let inputs = || nodes.iter().flat_map(|node| &node.inputs);
         if nodes.is_empty() {
@@ -99,7 +35,7 @@ impl Job {
         CheckError::limit(nodes.len(), MAX_NODES, "nodes in a plan")?;
         CheckError::limit(inputs().count(), MAX_EDGES, "edges in a plan")?;
 
-        let batch = match &plan.mode {
+        let batch = match &mode {
             Some(mode) => mode.eq_ignore_ascii_case("BATCH"),
             // Only batch SQL names its hash keys.
             None if inputs().any(|input| {
@@ -126,21 +62,11 @@ impl Job {
                 .or_insert(next_group);
             job.vertices.push(Vertex { group, ..vertex(node, details, batch, unchained, config)? });
             for input in &node.inputs {
-                let strategy: String = input
-                    .ship_strategy
-                    .chars()
-                    .take_while(char::is_ascii_alphabetic)
-                    .take(MAX_NAME_CHARS)
-                    .collect();
-                let strategy = strategy.to_ascii_uppercase();
-                if strategy.is_empty() {
-                    return Err(invalid("an input has no ship_strategy".into()));
-                }
-                let pointwise = matches!(strategy.as_str(), "FORWARD" | "RESCALE");
+                let strategy = strategy(input)?;
                 job.edges.push(Edge {
                     producer: index[&input.id],
                     consumer,
-                    pointwise,
+                    pointwise: matches!(strategy.as_str(), "FORWARD" | "RESCALE"),
                     exchange: exchange(input, batch, config)?,
                     strategy,
                 });
@@ -148,7 +74,7 @@ impl Job {
         }
         job.groups_known = !groups.contains_key(&None);
         job.partial = batch && !unchained && details.is_empty();
-        if plan.mode.is_none() && unchained {
+        if mode.is_none() && unchained {
             let mode = if batch { "batch" } else { "streaming" };
             job.assumptions.push(format!("An execution plan has no runtime mode: taken as {mode}. Set execution.runtime-mode to change that."));
         }
@@ -157,38 +83,6 @@ impl Job {
         }
         job.within_limits()
     }
-}
-
-fn invalid(problem: String) -> CheckError {
-    CheckError::Invalid(format!("the plan cannot be read: {problem}"))
-}
-
-fn parse(text: &str) -> Result<Document, CheckError> {
-    CheckError::limit(text.len(), MAX_PLAN_BYTES, "bytes of plan")?;
-    let start = json_start(text).ok_or_else(|| invalid(format!("it holds no JSON object; {EXPECTED}")))?;
-    let (skipped_lines, json) = (text[..start].matches('\n').count(), &text[start..]);
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-        // serde quotes the offending value, and a file given by mistake may hold secrets.
-        let message = error.inner().to_string();
-        let problem = message.split(" at line ").next().unwrap_or_default();
-        let problem = problem.rfind(", expected ").map_or(problem, |at| &problem[at + 2..]);
-        let problem = problem.replace("i32", "a whole number").replace("u32", "a whole number");
-        let place = if error.inner().is_data() { format!(" ({})", error.path()) } else { String::new() };
-        invalid(format!("{problem} on line {}{place}; {EXPECTED}", error.inner().line() + skipped_lines))
-    })
-}
-
-/// Where the plan starts. Logs and `EXPLAIN` have other braces before it, and may start it within a line.
-fn json_start(text: &str) -> Option<usize> {
-    let mut braces = text.match_indices('{').map(|(at, _)| (at, text[at + 1..].trim_start()));
-    let first = braces.clone().next().map(|(at, _)| at);
-    let starts_text = |&at: &usize| text[..at].trim_start_matches('\u{feff}').trim().is_empty();
-    let opens_plan =
-        |rest: &str| ["\"nodes\"", "\"plan\"", "\"jid\""].iter().any(|key| rest.starts_with(key));
-    first
-        .filter(starts_text)
-        .or_else(|| braces.find(|(_, rest)| opens_plan(rest)).map(|(at, _)| at))
-        .or(first)
 }
 
 /// Orders nodes as Flink does: the sources, then depth first whatever has all its inputs.
@@ -275,6 +169,13 @@ fn vertex(
         return Err(invalid(format!("the parallelism of {name} is not from 1 to {MAX_PARALLELISM}")));
     }
     Ok(Vertex { id, name, parallelism, group: 0, open_up_to })
+}
+
+/// `HASH` of `HASH[user_id]`.
+fn strategy(input: &Input) -> Result<String, CheckError> {
+    let letters = input.ship_strategy.chars().take_while(char::is_ascii_alphabetic).take(MAX_NAME_CHARS);
+    let name = letters.collect::<String>().to_ascii_uppercase();
+    if name.is_empty() { Err(invalid("an input has no ship_strategy".into())) } else { Ok(name) }
 }
 
 fn exchange(input: &Input, batch: bool, config: &Config) -> Result<Exchange, CheckError> {

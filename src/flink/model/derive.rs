@@ -1,13 +1,15 @@
 //! Flink's derivation of the model, step by step in its order, since the first failure is the answer.
 
 use super::{
-    Derived, Explained, Figure, MIB, MemoryModel, Source, human, origin_of,
+    Derived, Explained, Figure, MIB, MemoryModel, Source,
+    explain::total_name,
+    human, origin_of,
     rule::{self, MAX_BYTES, Rule},
 };
 use crate::{
     MemorySize,
     flink::{
-        Config, Notice, NoticeKind, Origin, Refusal, RefusalCode,
+        Config, Notice, Refusal, RefusalCode,
         config::keys::{self, Key},
     },
 };
@@ -20,8 +22,8 @@ pub(super) struct Derivation<'a> {
     pub model: MemoryModel,
     /// The option that gives total Flink memory. On 1.20 an old heap key stands in for `flink.size`.
     pub flink_key: Key,
-    figures: Vec<Explained>,
-    notices: Vec<Notice>,
+    pub figures: Vec<Explained>,
+    pub notices: Vec<Notice>,
 }
 
 /// What a rule's fraction is a fraction of.
@@ -322,53 +324,4 @@ impl Derivation<'_> {
         self.configured(figure, bytes, key);
         Ok(bytes)
     }
-
-    fn configured(&mut self, figure: Figure, value: u64, key: Key) {
-        let (source, name) = match self.config.setting(key) {
-            Some((name, setting)) if setting.origin == Origin::Override => (Source::Override, name),
-            Some((name, setting)) if setting.origin != Origin::Stock => (Source::Line, name),
-            _ => (Source::Default, key.name),
-        };
-        let name = if name == key.name { key.short() } else { name };
-        self.explain(figure, value, source, Some(key), format!("{name} ({})", origin_of(self.config, key)));
-    }
-
-    fn remainder(&mut self, figure: Figure, bytes: u64, total: Figure) {
-        self.explain(
-            figure,
-            bytes,
-            Source::Remainder,
-            None,
-            format!("what is left of {}", total_name(total)),
-        );
-    }
-
-    fn computed(&mut self, figure: Figure, value: u64, how: &str) {
-        self.explain(figure, value, Source::Computed, None, how.into());
-    }
-
-    fn explain(&mut self, name: Figure, value: u64, source: Source, key: Option<Key>, explanation: String) {
-        *self.model.field(name) = value;
-        let setting = key.and_then(|key| self.config.setting(key));
-        let key = setting.map(|(written, _)| written).or(key.map(|key| key.name)).map(Into::into);
-        let line = setting.and_then(|(_, setting)| setting.origin.line());
-        self.figures.retain(|figure| figure.name != name);
-        self.figures.push(Explained { name, label: name.to_string(), value, source, key, line, explanation });
-    }
-
-    /// Says why an option has no effect, if it is set.
-    fn overruled(&mut self, key: Key, because: &str) {
-        if let Some((name, setting)) = self.config.setting(key) {
-            self.notices.push(Notice::new(
-                NoticeKind::Overruled,
-                name,
-                setting.origin,
-                &format!("has no effect: {because}"),
-            ));
-        }
-    }
-}
-
-fn total_name(total: Figure) -> &'static str {
-    if total == Figure::TotalProcess { "the process" } else { "total Flink memory" }
 }

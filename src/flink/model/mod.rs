@@ -1,6 +1,7 @@
 //! The memory model that Flink derives from a config, and where each figure comes from.
 
 mod derive;
+mod explain;
 mod refuse;
 mod rule;
 mod weights;
@@ -11,7 +12,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub(super) use self::weights::parse_weights;
-pub use self::weights::{ConsumerShare, SlotSplit};
+pub use self::{
+    explain::{Explained, Source},
+    weights::{ConsumerShare, SlotSplit},
+};
 use super::{
     Config, Notice, Refusal,
     config::keys::{self, Key},
@@ -104,46 +108,6 @@ impl Figure {
             _ => human(value),
         }
     }
-}
-
-/// A figure, and where it comes from.
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Explained {
-    /// Its name in the model.
-    pub name: Figure,
-    /// Its name for people.
-    pub label: String,
-    /// Bytes, or a count.
-    pub value: u64,
-    /// What decides it.
-    pub source: Source,
-    /// The option that decides it, if one does.
-    pub key: Option<String>,
-    /// The line of the file that sets that option.
-    pub line: Option<u32>,
-    /// All of that in words.
-    pub explanation: String,
-}
-
-/// What decides a figure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[schema(as = FigureSource)]
-pub enum Source {
-    /// A line of the file.
-    Line,
-    /// A `-D` override.
-    Override,
-    /// Flink's default, or its stock config.
-    Default,
-    /// A fraction of a total.
-    Fraction,
-    /// A minimum or maximum that the fraction ran into.
-    Clamp,
-    /// What the other parts leave of a total.
-    Remainder,
-    /// A sum or quotient of other figures.
-    Computed,
 }
 
 /// A model with its reasons.
