@@ -92,7 +92,7 @@ function networkParts(need) {
     ["For full pools", need.full_size_segments, ""],
     ["To restore unaligned", need.restore_segments, ""],
     ["Highest parallelism", need.max_parallelism, `now ${count(need.parallelism)}`],
-    ["TaskManagers", need.task_managers, `${count(need.required_slots)} of ${count(need.available_slots)} slots`],
+    ["TaskManagers", need.task_managers, `using ${count(need.required_slots)} of ${count(need.available_slots)} slots`],
   ];
   const shown = stats.map(
     ([name, value, note]) => value !== null && h("div", {}, h("dt", {}, name), h("dd", {}, count(value), " ", h("small", {}, note))),

@@ -121,3 +121,11 @@ fn a_slot_is_split_by_weight() {
         json!([6746, 221064496, 94741927])
     );
 }
+
+#[test]
+fn the_fix_suits_both_versions_where_both_refuse_alike() {
+    let config = "taskmanager.memory.process.size: 1267m\ntaskmanager.memory.managed.size: 4g\ntaskmanager.heap.mb: 1000";
+    let request = request(json!({"config": config}));
+    assert_eq!(report(&request).get("other_version"), None);
+    fixed(&request);
+}

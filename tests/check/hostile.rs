@@ -22,6 +22,13 @@ fn no_answer_holds_a_secret() {
         "  key=hunter2",
         "key: hunter2\nkey: hunter2",
         "taskmanager.memory.secret: hunter2",
+        "key: |\n  hunter2\n hunter2",
+        "key=hunter2:",
+        "url:jdbc://me:hunter2@host:",
+        "key hunter2: 1\nkey hunter2: 1",
+        "password:\n  hunter2:",
+        "taskmanager.memory.key\thunter2: 1",
+        "taskmanager.memory.process.size: 2g #hunter2",
     ];
     for (line, name) in
         lines.iter().flat_map(|line| ["", "flink-conf.yaml", "FLINK_PROPERTIES"].map(|name| (line, name)))

@@ -20,6 +20,9 @@ fn the_exit_status_suits_a_gate() {
         (&format!("{job} -Dtaskmanager.memory.process.size=2g"), 0, "The job fits"),
         ("-D taskmanager.memory.process.size=2Gi", 1, "write 2g"),
         ("-Dhunter2", 2, "-D takes key=value"),
+        ("-D key hunter2", 2, "-D takes key=value"),
+        ("- --plan -", 2, "cannot come from one file"),
+        (&format!("{JOB}/plan.json"), 2, "the config is a job's plan"),
         ("missing.yaml", 2, "cannot read missing.yaml"),
         (&format!("--plan {JOB}/config.yaml"), 2, "no JSON object"),
     ] {

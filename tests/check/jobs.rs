@@ -150,3 +150,25 @@ fn unaligned_checkpoints_add_a_margin() {
     request.overrides.push(("execution.checkpointing.unaligned.enabled".into(), "true".into()));
     assert_eq!(report(&request)["network"]["restore_segments"], 24 + 4 * (4 * 2 + 2));
 }
+
+#[test]
+fn a_bad_option_of_the_job_gets_a_fix() {
+    let plan = fs::read_to_string("tests/fixtures/jobs/hash-p8/execution-plan.json").unwrap();
+    let overrides =
+        json!({"execution.runtime-mode": "'BATCH'", "taskmanager.network.sort-shuffle.min-buffers": 0});
+    assert_eq!(fixed(&request(json!({"plan": plan, "overrides": overrides})))["network"]["batch"], true);
+}
+
+#[test]
+fn the_plan_of_a_batch_job_that_has_just_started_is_not_exact() {
+    let plan = json!({"plan": {"type": "BATCH", "nodes": [{"id": "source", "parallelism": 2}]}});
+    assert_eq!(report(&request(json!({"plan": plan})))["network"]["exact"], false);
+}
+
+#[test]
+fn a_plan_is_found_among_other_braces() {
+    let plan = fs::read_to_string("tests/fixtures/jobs/sql-group-by/execution-plan.json").unwrap();
+    let explained =
+        format!("Aggregate(group=[{{0}}])\n{{0, 1}}\n== Physical Execution Plan == {plan} |\n1 row in set");
+    assert_eq!(report(&request(json!({"plan": explained}))), report(&request(json!({"plan": plan}))));
+}

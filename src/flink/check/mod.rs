@@ -105,7 +105,7 @@ impl CheckRequest {
             _ => "it would give other sizes",
         };
         Some(Notice::remark(format!(
-            "The file was read as a config.yaml. As {name} {outcome}: to read it so, give it that name."
+            "The file was read as a config.yaml. As {name} {outcome}: to read it so, give it that name, or choose that format on the page."
         )))
     }
 

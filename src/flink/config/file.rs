@@ -107,7 +107,8 @@ impl Config {
                     self.flatten(value, &(name + "."), dialect, first_null)?;
                 }
                 Content::Null => {
-                    first_null.get_or_insert_with(|| null_value(yaml::nameable(&name, *flow), key.line));
+                    let shown = yaml::nameable(&name, *flow).filter(|_| !holds_secret(prefix));
+                    first_null.get_or_insert_with(|| null_value(shown, key.line));
                 }
                 Content::List(_) => self.set(&name, Value::text("[...]"), origin),
                 Content::Scalar { value, .. } if dialect == Dialect::Flink => {
@@ -157,10 +158,12 @@ impl Config {
         if let Some(slots) = slots {
             self.set(keys::SLOTS.name, Value::text(slots.text), Origin::Line(slots.line));
         }
-        for (origin, line) in excerpt.lines() {
-            let line: String = line.chars().filter(|c| !c.is_ascii_whitespace()).collect();
+        for (origin, raw) in excerpt.lines() {
+            let line: String = raw.chars().filter(|c| !c.is_ascii_whitespace()).collect();
             let named = line.split([':', '=']).next().unwrap_or_default();
             match line.split_once(':') {
+                // Two words that became one key: the second may be a value, which no notice may name.
+                _ if !raw.contains(named) && keys::find(named).is_none() => {}
                 Some((key, value)) if key == named => self.set(key, Value::text(value), origin),
                 _ if keys::find(named).is_some() => {
                     self.note(
@@ -174,6 +177,11 @@ impl Config {
             }
         }
     }
+}
+
+/// Whether a key that is nested under this prefix may be a secret that ends in a colon.
+fn holds_secret(prefix: &str) -> bool {
+    ["password.", "secret.", "token.", "key."].iter().any(|word| prefix.to_ascii_lowercase().ends_with(word))
 }
 
 fn null_value(key: Option<&str>, line: u32) -> Refusal {

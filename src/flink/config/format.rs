@@ -29,10 +29,16 @@ impl ConfigFile<'_> {
     /// The name of another format that this file may be in. Lines of `key: value` look the same in all three.
     pub(in crate::flink) fn might_be(&self, is_refused: bool) -> Option<&'static str> {
         let text = String::from_utf8_lossy(self.bytes);
-        let lines = text.lines().filter(|line| !matches!(line.trim_start().chars().next(), None | Some('#')));
-        let mut indents = lines.map(|line| line.len() - line.trim_start().len());
-        let first = indents.next()?;
-        if indents.any(|indent| indent != first) || [STANDARD_FILE, LEGACY_FILE].contains(&self.base_name()) {
+        // A file is flat if every line has a key, and all are indented alike.
+        let mut indents = text.lines().filter(|line| has_content(line)).map(|line| {
+            line.split_once(':')
+                .filter(|(key, _)| !key.contains('='))
+                .map(|_| line.len() - line.trim_start().len())
+        });
+        let first = indents.next()??;
+        if indents.any(|indent| indent != Some(first))
+            || [STANDARD_FILE, LEGACY_FILE].contains(&self.base_name())
+        {
             return None;
         }
         let name = self.base_name().to_ascii_lowercase().replace('_', "-");
@@ -71,12 +77,16 @@ impl Config {
     }
 }
 
-/// What a script or an env file assigns with `FLINK_PROPERTIES=`: a quoted value, or all that follows at the top.
+fn has_content(line: &str) -> bool {
+    !matches!(line.trim_start().chars().next(), None | Some('#'))
+}
+
+/// What a script or an env file assigns with `FLINK_PROPERTIES=`: a quoted value, or else all that follows.
 fn assigned_properties(text: &str) -> Result<Option<Excerpt<'_>>, CheckError> {
     let (mut values, mut at_top, mut offset) = (Vec::new(), true, 0);
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         offset += line.len();
-        if matches!(line.trim_start().chars().next(), None | Some('#')) {
+        if !has_content(line) {
             continue;
         }
         let is_first = std::mem::take(&mut at_top);
@@ -88,7 +98,9 @@ fn assigned_properties(text: &str) -> Result<Option<Excerpt<'_>>, CheckError> {
         };
         let rest = &text[offset - after.len()..];
         let quoted = |quote| rest.trim_start_matches('$').strip_prefix(quote)?.split(quote).next();
-        let bare = (is_first && matches!(before.trim(), "" | "export")).then_some(rest);
+        // Indented and further down, it is part of a Compose file that does not parse.
+        let lead = if is_first { before.trim_start() } else { before };
+        let bare = matches!(lead, "" | "export ").then_some(rest);
         // `--env FLINK_PROPERTIES="$FLINK_PROPERTIES"` only hands the value on.
         let value = quoted('"').or_else(|| quoted('\'')).or(bare);
         let value = value.filter(|value| value.trim_matches(['$', '{', '}']) != PROPERTIES);

@@ -138,10 +138,7 @@ pub fn find(name: &str) -> Option<Key> {
     ALL.iter().copied().find(|key| key.spellings().any(|spelling| spelling == name))
 }
 
-/// Whether a message may name a key. A broken line can make a key of a password, or of a key and its value.
+/// Whether a key is one word. If not, a broken line may have made it swallow a value, and no message names it.
 pub fn is_nameable(name: &str) -> bool {
-    let parents = name.rsplit_once('.').map_or("", |(parents, _)| parents).to_ascii_lowercase();
-    name.len() <= 100
-        && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
-        && !["password", "secret", "token", "credential", "key"].iter().any(|word| parents.contains(word))
+    name.len() <= 100 && !name.contains(|c: char| c.is_whitespace() || c.is_control() || ":=@".contains(c))
 }

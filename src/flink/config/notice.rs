@@ -87,9 +87,7 @@ pub fn about_stranger(name: &str) -> Option<(NoticeKind, String)> {
             format!("has no effect: neither Flink 1.20 nor 2 reads it{advice}"),
         ));
     }
-    if keys::NEIGHBOURS.contains(&name)
-        || !keys::is_nameable(name.trim_matches(['"', '\'', '\u{feff}', '\u{a0}', '\u{200b}']))
-    {
+    if keys::NEIGHBOURS.contains(&name) || !keys::is_nameable(&name.replace('\u{a0}', "")) {
         return None;
     }
     let typed = letters(name);
