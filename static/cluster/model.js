@@ -85,7 +85,7 @@ import { count } from "../lib/format.js";
 
 /**
  * @typedef {object} History
- * @property {{time_ms: number, used_segments: number | null, required_segments: number, other_segments: number, managed_used_bytes: number | null}[]} points
+ * @property {{time_ms: number, used_segments: number | null, required_segments: number | null, other_segments: number, managed_used_bytes: number | null}[]} points
  * @property {(VertexName & {network_segments: number[]})[]} holders
  */
 

@@ -181,7 +181,7 @@ function networkPicture(history) {
       { label: "Other tasks", colour: NEUTRAL, values: points.map((point) => point.other_segments) },
       { label: "Unattributed", colour: token("faint"), values: unattributed },
     ],
-    lines: [{ label: "Required", colour: token("text"), dash: [4, 3], values: points.map((point) => point.required_segments) }],
+    lines: [{ label: "Required", colour: token("text"), dash: [4, 3], values: points.map((point) => point.required_segments ?? 0) }],
   };
 }
 

@@ -49,6 +49,8 @@ fn each_kind_of_outage_is_named_and_recovered_from() {
         mock.state().fault = None;
     }
     assert_eq!(await_status(&server, "ok")["error"], Value::Null);
+    let history = server.get("/cluster/task-managers/localhost:39357-c583fb/history").ok();
+    assert_eq!(items(&history["points"]).filter(|point| point["required_segments"].is_null()).count(), 7);
 }
 
 #[test]

@@ -34,13 +34,13 @@ struct Point {
     holders: Box<[(Arc<Vertex>, u32)]>,
 }
 
-#[derive(Clone, Copy, Serialize, ToSchema)]
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
 #[schema(as = ClusterLevels)]
 struct Levels {
     /// In milliseconds since 1970.
     time_ms: u64,
     used_segments: Option<u32>,
-    required_segments: u64,
+    required_segments: Option<u64>,
     /// Held by tasks of the vertices that are too small to be named.
     other_segments: u64,
     managed_used_bytes: Option<u64>,
@@ -58,7 +58,7 @@ struct Vertex {
 #[derive(Serialize, ToSchema)]
 #[schema(as = ClusterHistory)]
 pub struct Series {
-    /// One for each round that reached the JobManager, oldest first.
+    /// One for each round that reached the JobManager, oldest first. One of nulls begins an outage.
     points: Vec<Levels>,
     /// The vertices that held the most.
     holders: Vec<Holder>,
@@ -83,6 +83,16 @@ impl History {
             timeline.points.drain(..timeline.points.len().saturating_sub(keep - 1));
             timeline.push(task_manager, time_ms);
             self.0.insert(task_manager.id.clone(), timeline);
+        }
+    }
+
+    /// Notes that nothing is known from now until the next round, so that no chart carries the last values on.
+    pub fn interrupt(&mut self, time_ms: u64) {
+        for timeline in self.0.values_mut() {
+            timeline.points.push_back(Point {
+                levels: Levels { time_ms, ..Levels::default() },
+                holders: Box::default(),
+            });
         }
     }
 
@@ -121,7 +131,7 @@ impl Timeline {
         let levels = Levels {
             time_ms,
             used_segments: task_manager.network.used_segments,
-            required_segments: task_manager.network.required_segments,
+            required_segments: Some(task_manager.network.required_segments),
             other_segments,
             managed_used_bytes: task_manager.managed.used_bytes,
         };

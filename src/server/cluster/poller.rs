@@ -82,6 +82,9 @@ impl Poller {
     }
 
     fn fail(&mut self, trouble: Trouble, view: &mut View) -> Duration {
+        if self.failures == 0 {
+            self.board.history().interrupt(now_ms());
+        }
         let pause = FIRST_RETRY.min(self.interval).saturating_mul(2_u32.saturating_pow(self.failures));
         (self.successes, self.failures) = (0, self.failures.saturating_add(1));
         (view.status, view.error) = (Status::Down, Some(trouble));
