@@ -23,7 +23,7 @@ import { bytes, count } from "../lib/format.js";
  * The parts that add up to the process: heap in blues, Flink's own off-heap memory in warm colours, the JVM's in greys.
  * @type {Record<string, string>}
  */
-const PART_COLOURS = {
+export const PART_COLOURS = {
   framework_heap: "#8fb6f2",
   task_heap: "#3b78e0",
   managed: "#2fa37c",

@@ -22,7 +22,7 @@ pub fn routes() -> OpenApiRouter<App> {
 /// Tell whether a Flink job fits a config, and what to change.
 ///
 /// That Flink would refuse the config is an answer, with status 200 and an `error`. Nothing of the request is kept.
-#[utoipa::path(post, path = "/check", tag = "check", request_body = CheckRequest,
+#[utoipa::path(post, path = "/check", tag = "check", request_body = Option<CheckRequest>,
     responses((status = 200, description = "The answer", body = Report), ApiError))]
 async fn check(
     State(app): State<App>,
