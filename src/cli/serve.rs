@@ -87,7 +87,9 @@ impl Serve {
         announce(address, link);
         // Small frames of the event stream must not wait for an acknowledgement.
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let server = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+        // A bare router would be built anew for each connection.
+        let server = axum::serve(listener, router.into_make_service())
+            .with_graceful_shutdown(shutdown.clone().cancelled_owned());
         let server = tokio::spawn(server.into_future());
         stop_signal.await;
         tracing::info!("Stopping. Running jobs are cancelled, and nothing is kept.");

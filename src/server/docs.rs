@@ -23,8 +23,10 @@ struct DocsPage {
 }
 
 pub fn routes(spec: OpenApi) -> Router<App> {
+    // axum clones a handler for each connection.
+    let spec = Arc::new(spec);
     let document = async move |Prefix(prefix): Prefix| {
-        let mut spec = spec.clone();
+        let mut spec = OpenApi::clone(&spec);
         spec.servers = (!prefix.is_empty()).then(|| vec![Server::new(prefix)]);
         Json(spec)
     };
