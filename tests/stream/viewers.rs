@@ -44,3 +44,14 @@ fn a_viewer_that_stops_reading_holds_nobody_up_and_skips_ahead() {
         std::iter::repeat_with(|| laggard.until(|_| true)).position(|frame| reserved(&frame) == Some(40));
     assert!(seen < Some(35), "it was sent {seen:?} frames");
 }
+
+/// Each connection once got its own copy of the OpenAPI document.
+#[test]
+fn a_viewer_costs_little_memory() {
+    let server = Server::start(SMALL);
+    let resident = || server.state()["resident_bytes"].as_u64().unwrap();
+    let before = resident();
+    let viewers: Vec<_> = (0..300).map(|_| stalled_viewer(&server)).collect();
+    let each = resident().saturating_sub(before) / viewers.len() as u64;
+    assert!(each < 100_000, "{each} bytes for each");
+}
