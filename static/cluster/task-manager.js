@@ -1,5 +1,6 @@
 // One TaskManager: its network and managed memory as maps and over time, and its memory model.
 
+import { PART_COLOURS } from "../check/report.js";
 import { legend } from "../lib/cells.js";
 import { StackedChart } from "../lib/chart.js";
 import { token } from "../lib/colours.js";
@@ -27,14 +28,14 @@ const DOUBTS = {
 };
 
 const PARTS = [
-  ["framework_heap", "Framework heap", "#8fb6f2"],
-  ["task_heap", "Task heap", "#3b78e0"],
-  ["managed", "Managed", "#2fa37c"],
-  ["framework_off_heap", "Framework off-heap", "#e6c36f"],
-  ["task_off_heap", "Task off-heap", "#b585d9"],
-  ["network", "Network", "#e67e30"],
-  ["jvm_metaspace", "JVM metaspace", "#aab2bf"],
-  ["jvm_overhead", "JVM overhead", "#717b8c"],
+  ["framework_heap", "Framework heap"],
+  ["task_heap", "Task heap"],
+  ["managed", "Managed"],
+  ["framework_off_heap", "Framework off-heap"],
+  ["task_off_heap", "Task off-heap"],
+  ["network", "Network"],
+  ["jvm_metaspace", "JVM metaspace"],
+  ["jvm_overhead", "JVM overhead"],
 ];
 
 export class TaskManagerPanel {
@@ -187,7 +188,7 @@ function networkPicture(history) {
 
 /** @param {Record<string, number>} memory */
 function drawModel(memory) {
-  const parts = PARTS.filter(([name]) => memory[name] > 0);
+  const parts = PARTS.filter(([name]) => memory[name] > 0).map(([name, label]) => [name, label, PART_COLOURS[name]]);
   const total = sum(parts, ([name]) => memory[name]);
   patch(byId("process-size"), h("b", {}, bytes(total)), " in all");
   patch(

@@ -57,6 +57,19 @@ fn a_refused_job_shows_its_real_shortfall_and_a_fix_that_fits() {
     assert!(!mock.state().log.iter().any(|request| request.contains("/jobs/wide")));
 }
 
+/// The list of jobs is always new, but a job's own pages are cached. Read only once, they hid the failure for good.
+#[test]
+fn a_failed_job_is_read_until_its_cached_pages_catch_up() {
+    let mut cached = refused("FAILED", 60, PLACED);
+    cached.replies.get_mut("/jobs/wide").unwrap()["state"] = json!("RUNNING");
+    cached.replies.insert("/jobs/wide/exceptions".into(), json!({"exceptionHistory": {"entries": []}}));
+    let mock = Mock::start(cached);
+    let server = watch(&mock);
+    assert_eq!(shortfall(&server), Value::Null);
+    mock.state().flink = refused("FAILED", 60, PLACED);
+    await_cluster(&server, |cluster| cluster["jobs"][0]["shortfall"]["short_segments"] == 152);
+}
+
 #[test]
 fn a_job_that_restarts_for_ever_shows_the_worst_case() {
     let shortfall = shortfall(&watch(&Mock::start(refused("RESTARTING", 60, [7; 8]))));

@@ -34,6 +34,7 @@ impl RealFlink {
         let config = format!(
             "env.java.opts.all: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC --add-opens=java.base/java.util=ALL-UNNAMED \
                --add-opens=java.base/java.lang=ALL-UNNAMED
+             pekko.ask.timeout: 60s
              env.pid.dir: {work}
              io.tmp.dirs: {work}
              web.tmpdir: {work}

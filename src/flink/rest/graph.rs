@@ -18,6 +18,8 @@ use crate::{
 const DEFAULT_MAX_PARALLELISM: u32 = 128;
 
 pub struct Graph {
+    /// The job's state as of this reply.
+    pub(super) state: Option<String>,
     pub(super) plan: flink::Job,
     /// In the order of the plan's.
     pub(super) vertices: Vec<Vertex>,
@@ -79,7 +81,13 @@ impl Graph {
             vertices[producer].pending_outputs.push(subpartitions);
             vertices[producer].has_outputs = true;
         }
-        Ok(Self { plan, vertices, pending_operators: outline.pending_operators, outline: whole })
+        Ok(Self {
+            state: outline.state,
+            plan,
+            vertices,
+            pending_operators: outline.pending_operators,
+            outline: whole,
+        })
     }
 
     /// What the time and memory for this job grow with.

@@ -202,8 +202,11 @@ impl Job {
     /// Ends a round's reading of it, in which all or not all was read.
     pub fn finish_reading(&mut self, is_complete: bool) {
         if self.summary.has_ended() {
+            // Flink caches a job's pages for some seconds, so they may be from before its end.
+            let state = self.graph.as_ref().and_then(|graph| graph.state.as_deref());
+            let is_current = state.is_none_or(|state| state == &*self.summary.state);
             // What has just been read may tell more than was known.
-            (self.is_settled, self.shortfall) = (is_complete, None);
+            (self.is_settled, self.shortfall) = (is_complete && is_current, None);
         }
     }
 

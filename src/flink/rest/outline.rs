@@ -12,6 +12,8 @@ use super::reply::{Number, count, name, shortened, whole};
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Outline {
+    #[serde(skip_serializing)]
+    pub state: Option<String>,
     pub vertices: Vec<VertexInfo>,
     plan: Nodes,
     /// All operators of a batch job of Flink 2, whose plan lacks the vertices that are not scheduled yet.
