@@ -9,9 +9,9 @@ use axum::{
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use serde::Deserialize;
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::{sync::mpsc, task::spawn_blocking, time::timeout};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -28,6 +28,8 @@ use crate::{
 
 /// How long an upload may send nothing.
 const MAX_UPLOAD_PAUSE: Duration = Duration::from_secs(60);
+/// How long a download may take nothing. It is longer, because the next program in a pipe may be busy.
+const MAX_DOWNLOAD_PAUSE: Duration = Duration::from_secs(10 * 60);
 /// How long the rest of a refused upload is still read. Many clients see no reply until they have sent it all.
 const MAX_DRAIN_TIME: Duration = Duration::from_secs(2);
 
@@ -157,11 +159,41 @@ pub(super) fn send_csv(id: &str, download: Download) -> Response {
         (header::CONTENT_LENGTH, download.bytes().to_string()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.csv\"")),
     ];
-    // Each piece is read while the one before is being sent.
-    let read = |mut download: Download| spawn_blocking(move || Some((download.next()?, download)));
-    let pieces = stream::try_unfold(read(download), move |reading| async move {
-        let Some((piece, download)) = reading.await? else { return Ok::<_, io::Error>(None) };
-        Ok(Some((Bytes::from(piece.map_err(io::Error::other)?), read(download))))
+    (headers, Body::from_stream(read_ahead(download, MAX_DOWNLOAD_PAUSE))).into_response()
+}
+
+/// Reads each piece while the one before is being sent. That takes a task of its own, because the body of a
+/// stalled download is never polled again, and would keep its file and its place among the downloads for good.
+fn read_ahead(mut download: Download, max_pause: Duration) -> impl Stream<Item = io::Result<Bytes>> {
+    let (sender, mut receiver) = mpsc::channel(1);
+    tokio::spawn(async move {
+        while let Ok(Ok(place)) = timeout(max_pause, sender.reserve()).await
+            && let Ok((Some(piece), rest)) = spawn_blocking(move || (download.next(), download)).await
+        {
+            place.send(piece.map(Bytes::from).map_err(io::Error::other));
+            download = rest;
+        }
     });
-    (headers, Body::from_stream(pieces)).into_response()
+    stream::poll_fn(move |context| receiver.poll_recv(context))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Config, TaskManager, jobs::Jobs, operator::TempSpace};
+
+    #[tokio::test]
+    async fn a_stalled_download_lets_go_of_its_file_and_ends_short() {
+        let jobs = Jobs::new(TaskManager::new(Config::default()).unwrap(), TempSpace::default());
+        let dataset = jobs.upload(&b"k\n1\n"[..], &UploadOptions::default()).unwrap();
+        let stalled = read_ahead(jobs.content(&dataset.id).unwrap(), Duration::from_millis(10));
+        jobs.remove_dataset(&dataset.id).unwrap();
+        let freed = async {
+            while jobs.temp().used_bytes() > 0 {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        timeout(Duration::from_secs(30), freed).await.unwrap();
+        assert_eq!(stalled.map(Result::unwrap).collect::<Vec<_>>().await, ["k\n"]);
+    }
 }
