@@ -4,6 +4,9 @@ use std::{future::poll_fn, sync::Arc};
 
 use super::{HEADER_BYTES, Interrupt, Stop, Stopwatch, inbox::Inbox};
 
+/// The most buffers that go back together. A blocked producer is then woken once for all of them.
+const RELEASE_BATCH: usize = 4;
+
 /// Where one consumer reads. Each producer's records come in the order in which they were written.
 pub(crate) struct InputGate {
     inbox: Arc<Inbox>,
@@ -24,6 +27,7 @@ impl InputGate {
         mut take: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let receive = || self.stop.wait(poll_fn(|context| self.inbox.poll_receive(context)));
+        let mut read = Vec::new();
         while let Some(delivery) = self.idle.time(receive)? {
             let unfinished = &mut self.unfinished[delivery.channel];
             let mut bytes = delivery.buffer.view().written();
@@ -44,7 +48,11 @@ impl InputGate {
                 bytes = rest;
             }
             unfinished.extend_from_slice(bytes);
-            self.inbox.release(delivery);
+            read.push(delivery);
+            // Sooner when little is queued, so that the producer refills them before that runs out.
+            if read.len() >= self.inbox.queued().min(RELEASE_BATCH) {
+                read.drain(..).for_each(|delivery| self.inbox.release(delivery));
+            }
         }
         Ok(())
     }

@@ -72,7 +72,7 @@ impl Inbox {
         self.notify(|state| state.open_channels -= 1);
     }
 
-    /// The next buffer, or `None` at the end. The one before must have been released.
+    /// The next buffer, or `None` at the end. When none is [`queued`](Self::queued), all before must have been released.
     pub fn poll_receive(&self, context: &Context<'_>) -> Poll<Option<Delivery>> {
         let mut state = lock(&self.state);
         // A channel with a backlog has no credit, so its exclusive buffers are among those received.
@@ -81,6 +81,11 @@ impl Inbox {
             return Poll::Pending;
         }
         Poll::Ready(state.received.pop_front())
+    }
+
+    /// How many buffers can be received without waiting.
+    pub fn queued(&self) -> usize {
+        lock(&self.state).received.len()
     }
 
     /// Turns a buffer that has been read into credit.
