@@ -14,6 +14,9 @@ use std::{
 
 use crate::MemorySize;
 
+/// Larger reads and writes are no faster, and fall out of the cache.
+pub(super) const IO_BYTES: usize = 128 << 10;
+
 /// A folder for temporary files and a cap on their total size. Clones share both.
 ///
 /// The files have no name, so nobody else can open them and none outlives the process.
@@ -174,7 +177,18 @@ impl TempFile {
     /// Writes `bytes` at the end. After an error the length is what it was before.
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), TempError> {
         self.check_len()?;
-        self.space.charge(bytes.len() as u64, || self.file.write_all_at(bytes, self.len()))?;
+        self.space.charge(bytes.len() as u64, || {
+            // Only a hint, which makes the write quicker. That reports whatever is wrong.
+            #[cfg(target_os = "linux")]
+            rustix::fs::fallocate(
+                &self.file,
+                rustix::fs::FallocateFlags::KEEP_SIZE,
+                self.len(),
+                bytes.len() as u64,
+            )
+            .ok();
+            self.file.write_all_at(bytes, self.len())
+        })?;
         *self.len.get_mut() += bytes.len() as u64;
         Ok(())
     }
@@ -190,10 +204,13 @@ impl TempFile {
     }
 
     /// Adds `bytes` to the end, for [`write_at`](Self::write_at) to fill. For one thread at a time.
+    ///
+    /// A round size gets a round offset, because the page cache is quickest with aligned writes.
     pub(super) fn allocate(&self, bytes: u64) -> Result<Range<u64>, TempError> {
         self.check_len()?;
-        let range = self.len()..self.len() + bytes;
-        self.space.charge(bytes, || {
+        let start = self.len().next_multiple_of(1 << (bytes | IO_BYTES as u64).trailing_zeros());
+        let range = start..start + bytes;
+        self.space.charge(range.end - self.len(), || {
             // Writes into allocated blocks are much quicker. Not every file system offers that.
             #[cfg(target_os = "linux")]
             match rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), range.start, bytes) {

@@ -7,6 +7,7 @@ use super::{
     error::Result,
     record::{self, HEADER_BYTES, Record},
     region::Region,
+    temp::IO_BYTES,
 };
 use crate::{Code, Refusal, memory::Owner};
 
@@ -14,8 +15,6 @@ use crate::{Code, Refusal, memory::Owner};
 pub(super) const ADDRESS_BITS: u32 = 40;
 /// The most that is asked of the slot beyond what is needed.
 const MAX_STEP_BYTES: usize = 1 << 20;
-/// Larger reads and writes are no faster, and fall out of the cache.
-const IO_BYTES: usize = 128 << 10;
 
 /// What an operator runs with.
 #[derive(Clone, Debug)]

@@ -54,3 +54,10 @@ fn stays_stable_when_runs_are_merged_before_the_input_ends() {
     let input = rows(3300, 4000, |i| scattered(i % 50));
     Rig::new(Sort.min_pages(), SMALL_PAGE).assert_correct(Sort, [&input, &[]]);
 }
+
+#[test]
+fn merges_the_last_run_from_memory_and_stays_stable() {
+    let (rig, input) = (Rig::new(256, SMALL_PAGE), rows(10_000, 100, |i| scattered(i % 500)));
+    rig.assert_correct(Sort, [&input, &[]]);
+    assert!((0.6..0.8).contains(&rig.passes([&input, &[]])));
+}

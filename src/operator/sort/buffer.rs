@@ -27,6 +27,11 @@ impl Buffer {
         self.records.len()
     }
 
+    /// How many pages [`sort`](Self::sort) will no longer need.
+    pub fn sorting_pages(&self) -> usize {
+        self.second.page_count()
+    }
+
     /// Adds `record` unless there are no pages for it.
     #[inline(always)]
     pub fn try_push(&mut self, record: Record, workspace: &mut Workspace) -> bool {
@@ -75,8 +80,19 @@ pub(super) struct Scan {
 }
 
 impl Scan {
+    #[inline]
+    pub fn records(&self) -> &Region {
+        &self.records
+    }
+
     #[inline(always)]
     pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Option<Record<'a>> {
+        self.advance().map(|at| self.records.record(at, scratch))
+    }
+
+    /// Steps to the next record and returns its address.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Option<usize> {
         if self.next + LOOKAHEAD < self.len {
             let ahead: Entry = self.index.item(self.next + LOOKAHEAD);
             self.records.prefetch(ahead.at as usize, self.average_bytes);
@@ -85,7 +101,7 @@ impl Scan {
         }
         let entry: Entry = self.index.item(self.next);
         self.next += 1;
-        Some(self.records.record(entry.at as usize, scratch))
+        Some(entry.at as usize)
     }
 
     /// Writes the records to `spill` through `buffer`, and gives every page back.

@@ -2,7 +2,7 @@
 
 use std::{hint::select_unpredictable, mem};
 
-use super::key;
+use super::{buffer::Scan, key};
 use crate::operator::{
     error::Result,
     record::Record,
@@ -11,21 +11,36 @@ use crate::operator::{
     workspace::Workspace,
 };
 
-/// A run, and the address of its current record in the reader's window.
+enum Run {
+    Spilled(Reader),
+    InMemory(Scan),
+}
+
+/// A run, and the address of its current record.
 struct Source {
-    reader: Reader,
+    run: Run,
     at: usize,
 }
 
 impl Source {
+    #[inline(always)]
+    fn records(&self) -> &Region {
+        match &self.run {
+            Run::Spilled(reader) => reader.window(),
+            Run::InMemory(scan) => scan.records(),
+        }
+    }
+
     /// Steps to the next record and returns its prefix.
     #[inline(always)]
     fn advance(&mut self, scratch: &mut Vec<u8>) -> Result<u64> {
-        let Some(at) = self.reader.advance()? else { return Ok(key::END) };
+        let next = match &mut self.run {
+            Run::Spilled(reader) => reader.advance()?.inspect(|&at| reader.window().prefetch_beyond(at)),
+            Run::InMemory(scan) => scan.advance(),
+        };
+        let Some(at) = next else { return Ok(key::END) };
         self.at = at;
-        let window = self.reader.window();
-        window.prefetch_beyond(at);
-        Ok(key::prefix(window.key_part(at, 0, key::PREFIX_BYTES + 1, scratch)))
+        Ok(key::prefix(self.records().key_part(at, 0, key::PREFIX_BYTES + 1, scratch)))
     }
 }
 
@@ -46,14 +61,20 @@ pub(super) struct Merge {
 }
 
 impl Merge {
-    /// Opens `runs`, at least one, with windows that take at most `pages` together.
-    pub fn open(runs: Vec<Spill>, pages: usize, workspace: &mut Workspace) -> Result<Self> {
-        let count = runs.len();
-        let window_pages = (pages / count).min(workspace.read_pages());
-        let source = |run| Source { reader: Reader::new(run, workspace.region(window_pages)), at: 0 };
-        let sources = runs.into_iter().map(source).collect();
-        let mut merge =
-            Self { sources, tree: vec![Head { prefix: key::END, source: 0 }; count], taken: false };
+    /// Opens `runs`, at least one, with windows that take at most `pages` together. `last` follows them.
+    pub fn open(
+        runs: Vec<Spill>,
+        last: Option<Scan>,
+        pages: usize,
+        workspace: &mut Workspace,
+    ) -> Result<Self> {
+        let window_pages = (pages / runs.len()).min(workspace.read_pages());
+        let spilled =
+            runs.into_iter().map(|run| Run::Spilled(Reader::new(run, workspace.region(window_pages))));
+        let sources: Vec<_> =
+            spilled.chain(last.map(Run::InMemory)).map(|run| Source { run, at: 0 }).collect();
+        let tree = vec![Head { prefix: key::END, source: 0 }; sources.len()];
+        let mut merge = Self { sources, tree, taken: false };
         merge.tree[0] = merge.play(1)?;
         Ok(merge)
     }
@@ -85,7 +106,7 @@ impl Merge {
             self.tree[0] = winner;
         }
         let source = &self.sources[winner.source];
-        Ok((winner.prefix != key::END).then(|| source.reader.window().record(source.at, scratch)))
+        Ok((winner.prefix != key::END).then(|| source.records().record(source.at, scratch)))
     }
 
     #[inline]
@@ -98,12 +119,15 @@ impl Merge {
             return a.source < b.source;
         }
         let (left, right) = (&self.sources[a.source], &self.sources[b.source]);
-        let keys = left.reader.window().compare_keys(left.at, right.reader.window(), right.at);
+        let keys = left.records().compare_keys(left.at, right.records(), right.at);
         keys.then(a.source.cmp(&b.source)).is_lt()
     }
 
     pub fn into_windows(self) -> impl Iterator<Item = Region> {
-        self.sources.into_iter().map(|source| source.reader.into_window())
+        self.sources.into_iter().filter_map(|source| match source.run {
+            Run::Spilled(reader) => Some(reader.into_window()),
+            Run::InMemory(_) => None,
+        })
     }
 }
 

@@ -74,7 +74,7 @@ impl ExternalSort {
     pub fn finish(self) -> Result<Sorted> {
         let Self { mut sorter, mut workspace } = self;
         workspace.check()?;
-        if sorter.run_count() > 0 {
+        if !sorter.can_merge_beside_buffer(&workspace) {
             sorter.spill(&mut workspace)?;
             sorter.merge_down_to(workspace.spare_pages() / workspace.window_pages(), &mut workspace)?;
         }

@@ -94,7 +94,7 @@ impl Sorter {
             let level = self.runs[first..first + count].iter().fold(0, |level, run| level.max(run.level + 1));
 
             let runs = self.runs.drain(first..first + count).map(|run| run.spill).collect();
-            let mut merge = Merge::open(runs, pages, workspace)?;
+            let mut merge = Merge::open(runs, None, pages, workspace)?;
             let buffer = workspace.region(workspace.io_pages());
             let mut writer = Writer::new(self.new_spill(level, bytes, workspace)?, buffer);
             let mut scratch = Vec::new();
@@ -108,16 +108,24 @@ impl Sorter {
         Ok(())
     }
 
-    /// Opens the sorted records: those in memory if nothing was spilled, else the runs, within `pages`.
-    pub fn open(&mut self, pages: usize, workspace: &mut Workspace) -> Result<Cursor> {
+    /// Whether the runs can be read at full speed beside the buffered records, which then need not be spilled.
+    pub fn can_merge_beside_buffer(&self, workspace: &Workspace) -> bool {
+        self.runs.len() * workspace.read_pages() <= workspace.spare_pages() + self.buffer.sorting_pages()
+    }
+
+    /// Opens the sorted records. The runs are read within `pages` and those that sorting the buffer frees.
+    pub fn open(&mut self, mut pages: usize, workspace: &mut Workspace) -> Result<Cursor> {
+        workspace.progress.enter(Phase::Sorting);
+        let buffer = mem::replace(&mut self.buffer, Buffer::new(workspace));
+        let has_records = buffer.bytes() > 0;
+        let (scan, spare) = buffer.sort(workspace)?;
+        pages += spare.page_count();
+        workspace.recycle([spare]);
         let source = if self.runs.is_empty() {
-            workspace.progress.enter(Phase::Sorting);
-            let (scan, spare) = mem::replace(&mut self.buffer, Buffer::new(workspace)).sort(workspace)?;
-            workspace.recycle([spare]);
             Source::Memory(scan)
         } else {
-            debug_assert_eq!(self.buffered_bytes(), 0, "the last run must be spilled first");
-            Source::Runs(Merge::open(self.runs.drain(..).map(|run| run.spill).collect(), pages, workspace)?)
+            let runs = self.runs.drain(..).map(|run| run.spill).collect();
+            Source::Runs(Merge::open(runs, has_records.then_some(scan), pages, workspace)?)
         };
         Ok(Cursor { source, scratch: Vec::new() })
     }
@@ -126,7 +134,11 @@ impl Sorter {
         self.files.resize(self.files.len().max(level + 1), Weak::new());
         let file = self.files[level].upgrade().map_or_else(|| workspace.create_file(), Ok)?;
         self.files[level] = Arc::downgrade(&file);
-        Spill::with_capacity(file, bytes)
+        // Whole buffers, so that every write is aligned.
+        Spill::with_capacity(
+            file,
+            bytes.next_multiple_of((workspace.io_pages() * workspace.page_bytes()) as u64),
+        )
     }
 }
 
