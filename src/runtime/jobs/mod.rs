@@ -5,6 +5,7 @@ mod dataset;
 mod error;
 mod graph;
 mod job;
+mod marks;
 mod plan;
 mod registry;
 mod request;

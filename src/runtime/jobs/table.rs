@@ -5,8 +5,7 @@
 
 use std::{borrow::Cow, iter, ops::Range, sync::Arc};
 
-use memchr::{memchr, memchr2};
-
+use super::marks;
 use crate::{
     operator::{TempError, TempFile, TempSpace},
     sync::{Mutex, lock},
@@ -38,13 +37,16 @@ pub(super) struct TableWriter(Mutex<Written>);
 
 struct Written {
     file: TempFile,
+    /// What follows the file's end. The page cache is quickest with large aligned writes, which blocks are not.
+    pending: Vec<u8>,
     /// Each with the number of its part.
     blocks: Vec<(usize, Range<u64>)>,
 }
 
 impl TableWriter {
     pub fn new(temp: &TempSpace, header: &[u8]) -> Result<Self, TempError> {
-        let writer = Self(Mutex::new(Written { file: temp.create()?, blocks: Vec::new() }));
+        let writer =
+            Self(Mutex::new(Written { file: temp.create()?, pending: Vec::new(), blocks: Vec::new() }));
         writer.append(0, &[header, b"\n"].concat())?;
         Ok(writer)
     }
@@ -54,17 +56,25 @@ impl TableWriter {
     }
 
     /// The parts in the order of their numbers.
-    pub fn finish(self) -> Table {
-        let Written { file, mut blocks } = self.0.into_inner().unwrap_or_else(|poison| poison.into_inner());
+    pub fn finish(self) -> Result<Table, TempError> {
+        let Written { mut file, pending, mut blocks } =
+            self.0.into_inner().unwrap_or_else(|poison| poison.into_inner());
+        file.append(&pending)?;
         blocks.sort_by_key(|&(part, _)| part);
-        Table { file: Arc::new(file), blocks: blocks.into_iter().map(|(_, block)| block).collect() }
+        Ok(Table { file: Arc::new(file), blocks: blocks.into_iter().map(|(_, block)| block).collect() })
     }
 
-    fn append(&self, part: usize, block: &[u8]) -> Result<(), TempError> {
-        let written = &mut *lock(&self.0);
-        let start = written.file.len();
-        written.file.append(block)?;
-        written.blocks.push((part, start..written.file.len()));
+    fn append(&self, part: usize, mut block: &[u8]) -> Result<(), TempError> {
+        let Written { file, pending, blocks } = &mut *lock(&self.0);
+        let start = file.len() + pending.len() as u64;
+        blocks.push((part, start..start + block.len() as u64));
+        while let Some((head, rest)) = block.split_at_checked(BLOCK_BYTES - pending.len()) {
+            pending.extend_from_slice(head);
+            file.append(pending)?;
+            pending.clear();
+            block = rest;
+        }
+        pending.extend_from_slice(block);
         Ok(())
     }
 }
@@ -185,14 +195,14 @@ pub(super) fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn find_unquoted(wanted: u8, bytes: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {
-        at += memchr2(wanted, b'"', &bytes[at..])?;
+        at += marks::find([wanted, b'"'], &bytes[at..])?;
         if bytes[at] == wanted {
             return Some(at);
         }
-        at += memchr(b'"', &bytes[at + 1..])? + 2;
+        at += marks::find(*b"\"", &bytes[at + 1..])? + 2;
     }
 }

@@ -1,9 +1,9 @@
 //! Cuts a user's file into rows, whatever pieces it arrives in.
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
-use memchr::{memchr_iter, memchr3};
+use memchr::memchr_iter;
 
-use crate::jobs::{Delimiter, JobError, error::Result, table};
+use crate::jobs::{Delimiter, JobError, error::Result, marks, table};
 
 /// The longest row. With a key of the same size, it is still a record that operators take.
 pub(super) const MAX_ROW_BYTES: usize = crate::operator::MAX_RECORD_BYTES / 2;
@@ -68,8 +68,10 @@ impl Splitter {
             } else if first == b'\n' || first == b'\r' {
                 self.line += u64::from(first == b'\r' || !self.after_return);
                 1
-            } else if let Some(end) = memchr3(b'\n', b'\r', b'"', bytes).filter(|&end| bytes[end] != b'"') {
-                self.take_plain(&bytes[..end], take)?;
+            } else if let Some((end, commas)) = marks::find_and_count(*b"\n\r\"", *b",", bytes)
+                && bytes[end] != b'"'
+            {
+                self.take_plain(&bytes[..end], commas, take)?;
                 end
             } else {
                 self.parse(bytes, take)?
@@ -93,9 +95,14 @@ impl Splitter {
     }
 
     #[inline]
-    fn take_plain(&mut self, line: &[u8], take: &mut impl FnMut(&Row) -> Result<()>) -> Result<()> {
+    fn take_plain(
+        &mut self,
+        line: &[u8],
+        commas: usize,
+        take: &mut impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
         let (text, fields) = if self.delimiter == b',' {
-            (line, memchr_iter(b',', line).count() + 1)
+            (line, commas + 1)
         } else {
             let fields = table::encode(
                 pieces(line, memchr_iter(self.delimiter, line).chain([line.len()]), 1),
