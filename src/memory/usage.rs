@@ -181,7 +181,7 @@ impl ManagedMemory {
 
 /// How much a look at the books takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the dashboard draws a map"))]
 pub(crate) enum Detail {
     Counts,
     /// Also the holder of each segment.
