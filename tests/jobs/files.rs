@@ -84,6 +84,7 @@ fn a_faulty_file_is_refused_with_its_cause() {
     assert_eq!(server.get("/datasets").ok(), json!([]));
 
     assert_eq!(server.upload("?delimiter=semicolon", "a,b;c\n1,2;3\n").ok()["columns"], json!(["a,b", "c"]));
+    assert!(server.upload("?header_line=0", "a,b\n").problem(400, "invalid_argument").contains("from 1"));
     assert_eq!(server.upload("?header_line=2", "x,y\na,b\n1,2\n").ok()["columns"], json!(["a", "b"]));
 }
 

@@ -32,6 +32,9 @@ pub(in crate::runtime::jobs) fn read(
     temp: &TempSpace,
 ) -> Result<Dataset> {
     let name = options.name.as_deref().map(|name| Name::new("name", name)).transpose()?;
+    if options.header_line == Some(0) {
+        return Err(JobError::invalid("header_line counts from 1, so it cannot be 0."));
+    }
     let mut start = Vec::new();
     let sample_bytes = 2 * MAX_HEADER_BYTES;
     let is_whole =
