@@ -27,7 +27,7 @@ impl Spill {
         Self { file, extents: Vec::new(), len: 0 }
     }
 
-    /// A spill whose length is known, and which therefore lies in one extent.
+    /// A spill whose length is known, and which therefore wastes no space.
     pub fn with_capacity(file: Arc<TempFile>, bytes: u64) -> Result<Self> {
         Ok(Self { extents: vec![file.allocate(bytes)?], file, len: 0 })
     }

@@ -14,9 +14,6 @@ use std::{
 
 use crate::MemorySize;
 
-/// Larger reads and writes are no faster, and fall out of the cache.
-pub(super) const IO_BYTES: usize = 128 << 10;
-
 /// A folder for temporary files and a cap on their total size. Clones share both.
 ///
 /// The files have no name, so nobody else can open them and none outlives the process.
@@ -204,13 +201,10 @@ impl TempFile {
     }
 
     /// Adds `bytes` to the end, for [`write_at`](Self::write_at) to fill. For one thread at a time.
-    ///
-    /// A round size gets a round offset, because the page cache is quickest with aligned writes.
     pub(super) fn allocate(&self, bytes: u64) -> Result<Range<u64>, TempError> {
         self.check_len()?;
-        let start = self.len().next_multiple_of(1 << (bytes | IO_BYTES as u64).trailing_zeros());
-        let range = start..start + bytes;
-        self.space.charge(range.end - self.len(), || {
+        let range = self.len()..self.len() + bytes;
+        self.space.charge(bytes, || {
             // Writes into allocated blocks are much quicker. Not every file system offers that.
             #[cfg(target_os = "linux")]
             match rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), range.start, bytes) {

@@ -7,7 +7,6 @@ use super::{
     error::Result,
     record::{self, HEADER_BYTES, Record},
     region::Region,
-    temp::IO_BYTES,
 };
 use crate::{Code, Refusal, memory::Owner};
 
@@ -15,6 +14,8 @@ use crate::{Code, Refusal, memory::Owner};
 pub(super) const ADDRESS_BITS: u32 = 40;
 /// The most that is asked of the slot beyond what is needed.
 const MAX_STEP_BYTES: usize = 1 << 20;
+/// Larger reads and writes are no faster, and fall out of the cache.
+const IO_BYTES: usize = 128 << 10;
 
 /// What an operator runs with.
 #[derive(Clone, Debug)]

@@ -134,11 +134,7 @@ impl Sorter {
         self.files.resize(self.files.len().max(level + 1), Weak::new());
         let file = self.files[level].upgrade().map_or_else(|| workspace.create_file(), Ok)?;
         self.files[level] = Arc::downgrade(&file);
-        // Whole buffers, so that every write is aligned.
-        Spill::with_capacity(
-            file,
-            bytes.next_multiple_of((workspace.io_pages() * workspace.page_bytes()) as u64),
-        )
+        Spill::with_capacity(file, bytes)
     }
 }
 

@@ -183,10 +183,7 @@ impl<'a> Batch<'a> {
         let mut graph = self.graph;
         let tasks = graph.book()?;
         let output = TableWriter::new(&self.context.temp, header)?;
-        let run = Box::new(move || {
-            graph.run(&output)?;
-            Ok(Some(output.finish()?))
-        });
+        let run = Box::new(move || graph.run(&output).map(|()| Some(output.finish())));
         Ok(Admitted { kind, description, goal, tasks, run })
     }
 }

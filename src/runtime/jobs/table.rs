@@ -37,16 +37,13 @@ pub(super) struct TableWriter(Mutex<Written>);
 
 struct Written {
     file: TempFile,
-    /// What follows the file's end. The page cache is quickest with large aligned writes, which blocks are not.
-    pending: Vec<u8>,
     /// Each with the number of its part.
     blocks: Vec<(usize, Range<u64>)>,
 }
 
 impl TableWriter {
     pub fn new(temp: &TempSpace, header: &[u8]) -> Result<Self, TempError> {
-        let writer =
-            Self(Mutex::new(Written { file: temp.create()?, pending: Vec::new(), blocks: Vec::new() }));
+        let writer = Self(Mutex::new(Written { file: temp.create()?, blocks: Vec::new() }));
         writer.append(0, &[header, b"\n"].concat())?;
         Ok(writer)
     }
@@ -56,25 +53,17 @@ impl TableWriter {
     }
 
     /// The parts in the order of their numbers.
-    pub fn finish(self) -> Result<Table, TempError> {
-        let Written { mut file, pending, mut blocks } =
-            self.0.into_inner().unwrap_or_else(|poison| poison.into_inner());
-        file.append(&pending)?;
+    pub fn finish(self) -> Table {
+        let Written { file, mut blocks } = self.0.into_inner().unwrap_or_else(|poison| poison.into_inner());
         blocks.sort_by_key(|&(part, _)| part);
-        Ok(Table { file: Arc::new(file), blocks: blocks.into_iter().map(|(_, block)| block).collect() })
+        Table { file: Arc::new(file), blocks: blocks.into_iter().map(|(_, block)| block).collect() }
     }
 
-    fn append(&self, part: usize, mut block: &[u8]) -> Result<(), TempError> {
-        let Written { file, pending, blocks } = &mut *lock(&self.0);
-        let start = file.len() + pending.len() as u64;
-        blocks.push((part, start..start + block.len() as u64));
-        while let Some((head, rest)) = block.split_at_checked(BLOCK_BYTES - pending.len()) {
-            pending.extend_from_slice(head);
-            file.append(pending)?;
-            pending.clear();
-            block = rest;
-        }
-        pending.extend_from_slice(block);
+    fn append(&self, part: usize, block: &[u8]) -> Result<(), TempError> {
+        let written = &mut *lock(&self.0);
+        let start = written.file.len();
+        written.file.append(block)?;
+        written.blocks.push((part, start..written.file.len()));
         Ok(())
     }
 }

@@ -62,7 +62,7 @@ pub(in crate::runtime::jobs) fn generate(
     }
     part.flush()?;
 
-    let (table, delimiter, columns) = (writer.finish()?, Delimiter::Comma, COLUMNS.map(String::from).into());
+    let (table, delimiter, columns) = (writer.finish(), Delimiter::Comma, COLUMNS.map(String::from).into());
     Ok(Dataset {
         about: DatasetSnapshot {
             id,

@@ -78,7 +78,7 @@ pub(in crate::runtime::jobs) fn read(
     let Body { mut part, header, header_line, evidence, rows, empty_rows, .. } =
         body.ok_or_else(no_header)?;
     part.flush()?;
-    let table = file.into_inner().ok_or_else(no_header)?.finish()?;
+    let table = file.into_inner().ok_or_else(no_header)?.finish();
     let columns =
         table::fields(&header).map(|name| String::from_utf8_lossy(&table::unquote(name)).into()).collect();
     Ok(Dataset {
