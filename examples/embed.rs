@@ -22,7 +22,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .route("/", get(async || "The engine's own routes. Its memory is at /memory.\n"))
         .nest("/memory", Dashboard::new(task_manager).into_router());
 
-    let listener = TcpListener::bind("127.0.0.1:3000").await?;
+    let listener = TcpListener::bind("127.0.0.1:4000").await?;
     println!("Watch at http://{}/memory", listener.local_addr()?);
     Ok(axum::serve(listener, app).await?)
 }

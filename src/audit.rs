@@ -5,7 +5,8 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::arena::FREE;
+/// The holder of a segment that nobody holds.
+pub(crate) const FREE: u32 = u32::MAX;
 
 /// What a recount of every segment, owner, slot and pool found.
 #[derive(Clone, Debug, Serialize)]

@@ -3,9 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use super::{Batch, Home, Mapping, Segment, mapping::Token};
-
-/// The holder of a segment that nobody holds.
-pub(crate) const FREE: u32 = u32::MAX;
+pub(crate) use crate::audit::FREE;
 
 /// A stack, so the segment freed last, and still in the cache, is taken first.
 pub(crate) struct FreeList {

@@ -51,7 +51,6 @@ impl Serve {
         let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
         let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
         log.with_ansi(io::stderr().is_terminal()).with_writer(io::stderr).init();
-        #[cfg(unix)]
         raise_open_file_limit();
 
         let runtime = tokio::runtime::Runtime::new().context("cannot start the server's threads")?;
@@ -117,7 +116,6 @@ fn announce(mut address: SocketAddr, sign_in_link: Option<String>) {
 }
 
 /// Listens from now on, not only from the first poll.
-#[cfg(unix)]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
@@ -132,13 +130,7 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-#[cfg(not(unix))]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
-}
-
 /// Each viewer, waiter, dataset and output is an open file, and the usual soft limit is 256 or 1024.
-#[cfg(unix)]
 fn raise_open_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -39,10 +40,8 @@ impl TokenFlags {
 
 fn read_or_make(path: &Path) -> io::Result<String> {
     if !path.try_exists()? {
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        writeln!(options.write(true).create_new(true).open(path)?, "{}", Token::random().reveal())?;
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+        writeln!(file, "{}", Token::random().reveal())?;
     }
     fs::read_to_string(path)
 }

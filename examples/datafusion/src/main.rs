@@ -27,7 +27,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         task_manager.allocate_slot(SlotRequest { id: Some("datafusion"), ..SlotRequest::default() })?;
 
     let app = Router::new().nest("/memory", Dashboard::new(task_manager).into_router());
-    let listener = TcpListener::bind("127.0.0.1:3000").await?;
+    let listener = TcpListener::bind("127.0.0.1:4000").await?;
     println!("Watch at http://{}/memory", listener.local_addr()?);
     tokio::spawn(axum::serve(listener, app).into_future());
 
