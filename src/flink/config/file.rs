@@ -9,7 +9,7 @@ use super::{
 };
 use crate::flink::{CheckError, Refusal, RefusalCode};
 
-/// The longest key, nested keys joined. Longer ones are skipped, as no option of Flink's comes near.
+/// Each part of a key is cut to this length, which no option of Flink's comes near.
 const MAX_KEY_BYTES: usize = 256;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
