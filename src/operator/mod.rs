@@ -23,5 +23,5 @@ pub use merge_join::SortMergeJoin;
 pub use progress::{Cancel, Phase, Progress};
 pub use record::{MAX_RECORD_BYTES, Record};
 pub use sort::{ExternalSort, Sorted};
-pub use temp::{TempError, TempFile, TempReader, TempSpace};
+pub use temp::{TempError, TempFile, TempSpace};
 pub use workspace::Resources;

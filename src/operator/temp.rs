@@ -152,7 +152,7 @@ impl Default for TempSpace {
 /// A file in a [`TempSpace`]. Dropping it gives its bytes back.
 ///
 /// One writer appends, and any number of threads then read by position. Nothing is buffered. The errors of
-/// [`io::Write`] and [`io::Read`] wrap a [`TempError`], which [`io::Error::downcast`] recovers.
+/// [`io::Write`] wrap a [`TempError`], which [`io::Error::downcast`] recovers.
 #[derive(Debug)]
 pub struct TempFile {
     file: File,
@@ -193,11 +193,6 @@ impl TempFile {
     /// Fills `buffer` with the bytes from `offset` on, which must have been written.
     pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), TempError> {
         self.file.read_exact_at(buffer, offset).map_err(|cause| self.space.explain(cause))
-    }
-
-    /// A reader, with a position of its own, of the part of `range` that lies in the file.
-    pub fn reader(self: &Arc<Self>, range: Range<u64>) -> TempReader {
-        TempReader { file: Arc::clone(self), range: range.start..range.end.min(self.len()) }
     }
 
     /// Adds `bytes` to the end, for [`write_at`](Self::write_at) to fill. For one thread at a time.
@@ -266,21 +261,5 @@ impl io::Write for TempFile {
 impl Drop for TempFile {
     fn drop(&mut self) {
         self.space.0.used_bytes.fetch_sub(self.len(), Relaxed);
-    }
-}
-
-/// Reads a range of a [`TempFile`], and keeps the file alive meanwhile.
-#[derive(Debug)]
-pub struct TempReader {
-    file: Arc<TempFile>,
-    range: Range<u64>,
-}
-
-impl io::Read for TempReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.range.end.saturating_sub(self.range.start).min(buffer.len() as u64);
-        self.file.read_exact_at(&mut buffer[..len as usize], self.range.start).map_err(io::Error::other)?;
-        self.range.start += len;
-        Ok(len as usize)
     }
 }

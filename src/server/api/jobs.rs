@@ -170,6 +170,7 @@ async fn list_jobs(State(app): State<App>) -> Json<Vec<JobSnapshot>> {
 #[into_params(parameter_in = Query)]
 struct Patience {
     /// Reply when the job has ended, or after this long; an hour at most.
+    #[param(maximum = 3_600_000)]
     wait_ms: Option<u64>,
 }
 
@@ -182,6 +183,10 @@ async fn get_job(
     Query(patience): Query<Patience>,
 ) -> ApiResult<Json<JobSnapshot>> {
     if let Some(wait_ms) = patience.wait_ms {
+        let patience = Duration::from_millis(wait_ms);
+        if patience > MAX_WAIT {
+            return Err(ApiError::invalid(format!("wait_ms may be {} at most.", MAX_WAIT.as_millis())));
+        }
         let since = tokio::time::Instant::now();
         let ended = async {
             while app.jobs.job(&path.job).is_ok_and(|job| job.state == JobState::Running) {
@@ -191,7 +196,7 @@ async fn get_job(
                 .await;
             }
         };
-        app.wait(Duration::from_millis(wait_ms).min(MAX_WAIT), ended).await?;
+        app.wait(patience, ended).await?;
     }
     Ok(Json(app.jobs.job(&path.job)?))
 }
