@@ -9,6 +9,8 @@ import { HEADING, rectangles } from "./map-layout.js";
 
 /** The most holders that a heading names. */
 const MAX_NAMED = 6;
+/** The least room for a label on the cells. */
+const [LABEL_WIDTH, LABEL_HEIGHT] = [90, 16];
 
 /**
  * @param {CanvasRenderingContext2D} pen
@@ -38,8 +40,7 @@ export function paintHeading(pen, { group, x, y, width, blocks }, usualPerCell, 
   const left = x + indent + pen.measureText(note).width + 8;
   let right = x + width - 4;
   pen.font = `11px ${token("sans")}`;
-  const largest = unnamed.toSorted((a, b) => b.count - a.count).slice(0, MAX_NAMED);
-  for (const run of new Map(largest.map((run) => [run.key, run])).values()) {
+  for (const run of new Map(largestOf(unnamed).map((run) => [run.key, run])).values()) {
     const name = shorten(pen, run.label ?? "", 110);
     right -= pen.measureText(name).width;
     if (right - 12 < left) break;
@@ -57,17 +58,35 @@ export function paintHeading(pen, { group, x, y, width, blocks }, usualPerCell, 
 }
 
 /**
+ * The few that a heading can name, largest first. One pass, as there may be thousands.
+ * @param {Run[]} runs
+ */
+function largestOf(runs) {
+  /** @type {Run[]} */
+  const largest = [];
+  for (const run of runs) {
+    if (largest.length === MAX_NAMED && run.count <= largest[MAX_NAMED - 1].count) continue;
+    largest.splice(largest.findLastIndex((other) => other.count >= run.count) + 1, 0, run);
+    largest.splice(MAX_NAMED);
+  }
+  return largest;
+}
+
+/**
  * Names a run in the middle of its cells if they are many, or after them if nothing follows, and says whether it could.
  * @param {CanvasRenderingContext2D} pen
  * @param {Block} block
- * @param {{run: Run, start: number, end: number}} span
+ * @param {Run} run
+ * @param {number} start
+ * @param {number} end
  */
-export function paintLabel(pen, { pitch, columns, cells }, { run, start, end }) {
-  const height = 16;
-  const parts = rectangles(start, end, columns).map((part) => part.map((length) => length * pitch));
+export function paintLabel(pen, { pitch, columns, cells }, run, start, end) {
+  const height = LABEL_HEIGHT;
   const isAlone = end === cells && end < columns;
+  if (!isAlone && (end - start) * pitch * pitch < LABEL_WIDTH * 2 * height) return false;
+  const parts = rectangles(start, end, columns).map((part) => part.map((length) => length * pitch));
   const [x, y, width, room] = isAlone ? [end * pitch, 0, (columns - end) * pitch, pitch] : (parts[1] ?? []);
-  if (!(width >= 90 && room >= (isAlone ? height : 2 * height))) return false;
+  if (!(width >= LABEL_WIDTH && room >= (isAlone ? height : 2 * height))) return false;
   pen.font = `500 11px ${token("sans")}`;
   const text = shorten(pen, run.label ?? "", width - 24);
   const length = pen.measureText(text).width + 14;

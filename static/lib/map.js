@@ -5,9 +5,10 @@ import { token } from "./colours.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { paintHeading, paintLabel } from "./map-labels.js";
-import { layOut, rectangles, spansOf } from "./map-layout.js";
+import { layOut, spansOf } from "./map-layout.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
+/** @import { CellKind } from "./cells.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { Block, Box, Group, Run } from "./map-layout.js" */
 
@@ -138,25 +139,21 @@ export class SegmentMap {
     const [firstCell, lastCell] = [top, top + this.#height + block.pitch].map(
       (y) => Math.floor((y - block.y) / block.pitch) * block.columns,
     );
-    const inView = spans
-      .map(({ run, start, end }) => ({ run, start: Math.max(start, firstCell), end: Math.min(end, lastCell) }))
-      .filter(({ start, end }) => start < end);
     const isDimmed = (/** @type {Run} */ run) => this.#selected !== undefined && run.key !== this.#selected;
-    // One fill for all that looks alike, as there may be thousands of runs.
-    for (const alike of Map.groupBy(inView, ({ run }) => `${run.kind} ${run.colour} ${isDimmed(run)}`).values()) {
-      const { run } = alike[0];
+    const inView = spans.filter(({ start, end }) => Math.max(start, firstCell) < Math.min(end, lastCell));
+    const patternOf = patterns(pen, pitch);
+    for (const { run, start, end } of inView) {
       pen.globalAlpha = isDimmed(run) && isHeld(run.kind) ? DIMMED : 1;
-      pen.fillStyle = pen.createPattern(tile(run.kind, run.colour, pitch), "repeat") ?? "";
-      pen.beginPath();
-      for (const [x, y, width, height] of alike.flatMap(({ start, end }) => rectangles(start, end, block.columns))) {
-        pen.rect(x * pitch, y * pitch, width * pitch, height * pitch);
-      }
-      pen.fill();
+      pen.fillStyle = patternOf(run);
+      fillCells(pen, Math.max(start, firstCell), Math.min(end, lastCell), block.columns, pitch);
     }
 
     pen.globalAlpha = 1;
     pen.setTransform(ratio, 0, 0, ratio, block.x * ratio, (block.y - top) * ratio);
-    const unnamed = inView.filter((span) => span.run.label && !isDimmed(span.run) && !paintLabel(pen, block, span));
+    const unnamed = inView.filter(
+      ({ run, start, end }) =>
+        run.label && !isDimmed(run) && !paintLabel(pen, block, run, Math.max(start, firstCell), Math.min(end, lastCell)),
+    );
     // A ring finds a selected holder that is only a cell or two, or none at this scale.
     for (const { run, start, end } of spans) {
       if (run.count === 0 || this.#selected === undefined || isDimmed(run) || (end - start) * block.pitch > 14)
@@ -236,5 +233,35 @@ export class SegmentMap {
       this.#container.scrollTop = place * this.#container.scrollHeight;
     });
     return button;
+  }
+}
+
+/**
+ * Gives each run its fill, which is made once for all that look alike.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {number} pitch
+ */
+function patterns(pen, pitch) {
+  /** @type {Partial<Record<CellKind, Record<string, CanvasPattern | string>>>} */
+  const made = {};
+  return (/** @type {Run} */ { kind, colour }) =>
+    ((made[kind] ??= {})[colour ?? ""] ??= pen.createPattern(tile(kind, colour, pitch), "repeat") ?? "");
+}
+
+/**
+ * Fills the cells from `start` up to `end`. It allocates nothing, as there may be thousands of runs.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {number} start
+ * @param {number} end
+ * @param {number} columns
+ * @param {number} pitch
+ */
+function fillCells(pen, start, end, columns, pitch) {
+  for (let cell = start; cell < end; ) {
+    const column = cell % columns;
+    const width = Math.min(columns - column, end - cell);
+    const rows = width === columns ? Math.floor((end - cell) / columns) : 1;
+    pen.fillRect(column * pitch, Math.floor(cell / columns) * pitch, width * pitch, rows * pitch);
+    cell += width * rows;
   }
 }

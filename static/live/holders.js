@@ -30,18 +30,42 @@ export function nameIn(key) {
  */
 export const colourHolders = ({ managed, network }) => colourApart([...managed.top, ...network.top].map(keyOf));
 
+/** How many identities are remembered. Then all are forgotten, and made again as needed. */
+const MAX_IDENTITIES = 50_000;
+
+/** @type {Map<string, Map<string, Partial<Record<HolderKind, Identity>>>>} By slot, name and kind. */
+const identities = new Map();
+let identityCount = 0;
+
+/**
+ * Remembered, since making and hashing thousands of keys would take much of a frame.
+ * @param {HolderKind} kind
+ * @param {string} name
+ * @param {string} slot
+ * @returns {Identity}
+ */
+function identityOf(kind, name, slot) {
+  const known = identities.get(slot)?.get(name)?.[kind];
+  if (known) return known;
+  if (++identityCount % MAX_IDENTITIES === 0) identities.clear();
+  const key = keyOf({ kind, slot, name });
+  const identity = { key, colour: colourOf(key), name };
+  const names = identities.get(slot) ?? new Map();
+  identities.set(slot, names.set(name, { ...names.get(name), [kind]: identity }));
+  return identity;
+}
+
 /** @param {Frame} frame */
 export function holdersOf(frame) {
   /** @type {Set<string>} */
   const taken = new Set();
   /** @type {(kind: HolderKind, name: string, slot?: string) => Identity} */
-  const identify = (kind, name, slot) => {
-    let key = keyOf({ kind, slot, name });
-    const colour = colourOf(key);
+  const identify = (kind, name, slot = "") => {
+    let identity = identityOf(kind, name, slot);
     // What has leaked or been destroyed may have a namesake that lives.
-    while (taken.has(key)) key += "′";
-    taken.add(key);
-    return { key, colour, name };
+    while (taken.has(identity.key)) identity = { ...identity, key: `${identity.key}′` };
+    taken.add(identity.key);
+    return identity;
   };
 
   /** @type {Slot[]} */

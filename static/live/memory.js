@@ -134,7 +134,7 @@ function showChart(view, memory, format) {
     },
   });
   const isOfNetwork = (/** @type {JournalEvent} */ event) => event.refusal?.shortage?.unit === "segments";
-  view.onDraw(() => {
+  view.onChartChange(() => {
     const { feed, selected, pause } = view;
     const to = pause?.chartEnd ?? feed.now();
     const from = to - view.spanMs;

@@ -43,12 +43,12 @@ export function showTimeline(view) {
   const stepTo = (/** @type {Point | undefined} */ point) => (point ? view.rewind(point.time_ms) : view.resume());
   onClick(byId("caption"), "event", (id) => view.revisit(Number(id)));
 
-  view.onDraw(({ frame }) => {
+  /** @type {(point: Point, frame: Frame) => number} */
+  const accounted = (point, frame) => point.managed.held + frame.network.total_segments * frame.segment_size;
+
+  view.onChartChange(({ frame }) => {
     const { feed, pause } = view;
     const [from, to] = [view.start(), view.end()];
-    const time = pause?.time ?? to;
-    const accounted = (/** @type {Point} */ point) =>
-      point.managed.held + frame.network.total_segments * frame.segment_size;
     const columns = columnsOf(feed.points, from, to);
     const most = (/** @type {(point: Point) => number} */ figure) =>
       columns.map(({ points }) => Math.max(0, ...points.map(figure)));
@@ -56,13 +56,18 @@ export function showTimeline(view) {
       times: columns.map((column) => column.time),
       bands: [],
       lines: [
-        { label: "Accounted", values: most(accounted), fill: token("faint") },
+        { label: "Accounted", values: most((point) => accounted(point, frame)), fill: token("faint") },
         { label: "Resident", values: most((point) => point.resident_bytes), colour: token("accent") },
       ],
       marks: feed.events.filter((event) => event.kind !== "lifecycle"),
       ...{ from, to, cursor: pause?.time },
     });
+  });
 
+  view.onDraw(({ frame }) => {
+    const { pause } = view;
+    const [from, to] = [view.start(), view.end()];
+    const time = pause?.time ?? to;
     Object.assign(slider, {
       min: Math.round(from - to),
       value: Math.round(time - to),
@@ -78,7 +83,7 @@ export function showTimeline(view) {
     );
     patch(
       byId("process"),
-      h("span", { class: "key area" }, "Accounted ", h("b", {}, bytes(accounted(frame.point)))),
+      h("span", { class: "key area" }, "Accounted ", h("b", {}, bytes(accounted(frame.point, frame)))),
       h("span", { class: "key line" }, "Resident ", h("b", {}, bytes(frame.resident_bytes))),
     );
     patch(byId("caption"), caption(view, frame));

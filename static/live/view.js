@@ -1,6 +1,7 @@
 // What the viewer is looking at: which moment, and which holder.
 
 import { api } from "../lib/api.js";
+import { token } from "../lib/colours.js";
 import { Feed } from "./feed.js";
 import { holdersOf } from "./holders.js";
 
@@ -20,6 +21,8 @@ import { holdersOf } from "./holders.js";
 
 /** Charts move on at this interval when nothing changes. */
 const IDLE_DRAW_MS = 500;
+/** And at this one when much does, as they are dear to draw. */
+const CHART_STEP_MS = 250;
 
 export class View {
   feed = new Feed(() => this.redraw());
@@ -62,6 +65,15 @@ export class View {
       if (now.some((input, index) => input !== drawn[index])) draw(scene);
       drawn = now;
     });
+  }
+
+  /**
+   * The same for a chart: when time has moved on a step, or the viewer, the events or the theme have changed it.
+   * @param {(scene: Scene) => void} draw
+   */
+  onChartChange(draw) {
+    const step = () => Math.floor(this.end() / CHART_STEP_MS);
+    this.onChange(() => [step(), this.selected, this.spanMs, this.pause, this.feed.events, token("surface")], draw);
   }
 
   redraw() {
