@@ -34,6 +34,8 @@ pub(super) struct Ledger {
     /// To be woken once the lock is released.
     pub woken: Vec<Waker>,
     pub next_serial: u64,
+    /// The most segments that were out when some came back, which is when every peak ends. The sampler resets it.
+    pub recent_peak: u32,
 }
 
 /// What redistribution reads, packed apart from the accounts so that a thousand pools fit in the cache.
@@ -86,6 +88,7 @@ impl Ledger {
             filling: Vec::new(),
             woken: Vec::new(),
             next_serial: 0,
+            recent_peak: 0,
         }
     }
 
@@ -280,6 +283,7 @@ impl Ledger {
         if segments.len() == 0 {
             return;
         }
+        self.recent_peak = self.recent_peak.max(self.total() - self.free_list.free().len() as u32);
         self.accounts[key].held -= segments.len() as u32;
         segments.for_each(|segment| self.free_list.put_one(segment));
         // In Flink the two kinds race. Exclusive requests go first here: they have a timeout to meet.

@@ -92,6 +92,12 @@ impl Account {
 }
 
 impl NetworkBufferPool {
+    /// The highest peak of held segments that has ended since the last call, or 0. Only the sampler asks.
+    #[cfg(feature = "server")]
+    pub(crate) fn take_recent_peak(&self) -> u32 {
+        self.0.with(|ledger| std::mem::take(&mut ledger.recent_peak))
+    }
+
     /// Who holds what, as of now.
     pub fn usage(&self) -> NetworkUsage {
         self.0.with(|ledger| {

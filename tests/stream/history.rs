@@ -79,3 +79,15 @@ fn a_flood_of_refusals_gets_only_a_few_frames() {
     let kept = events.iter().filter_map(|event| frame_of(&server, event)).count() as u64;
     assert!(kept <= 10 + took_ms / 250, "{kept} in {took_ms} ms");
 }
+
+#[test]
+fn a_peak_of_network_memory_between_two_samples_is_kept() {
+    let server = with_slot();
+    server.post("/network/exclusive/brief", json!({"count": 100})).ok();
+    server.post("/reset", json!({})).ok();
+    // The first sample after the release holds nothing, and still knows of the peak.
+    eventually(|| {
+        let points = server.get("/history").ok()["points"].as_array().unwrap().clone();
+        points.iter().any(|it| it["network"]["peak"] == 100 && it["network"]["held"] == 0).then_some(())
+    });
+}

@@ -25,7 +25,7 @@ pub struct Point {
 #[derive(Clone, Serialize, ToSchema)]
 struct Stack {
     held: u64,
-    /// The most that was held since the point before. For network memory, only what samples saw.
+    /// The most that was held since the point before.
     peak: u64,
     /// The largest holders.
     top: Vec<Layer>,
@@ -72,6 +72,11 @@ impl Point {
             managed: Stack::of(managed, memory.managed.recent_peak_bytes),
             network: Stack::of(network, 0),
         }
+    }
+
+    /// Adds a peak of network memory that ended before this point.
+    pub fn raise_network_peak(&mut self, segments: u32) {
+        self.network.peak = self.network.peak.max(segments.into());
     }
 
     /// Takes over the peaks of the point before it, which history has no room for.

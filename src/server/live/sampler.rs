@@ -85,10 +85,12 @@ impl Sampler {
             let frame = Packed::new(&sighting.into_frame(Some(event_id), self.context.clone()).to_json());
             lock(&app.live.history).add_moment(event_id, frame);
         }
-        let Some(jobs) = self.notice_change(app) else { return false };
+        let network_peak = app.task_manager.network().take_recent_peak();
+        let Some(jobs) = self.notice_change(app, network_peak > 0) else { return false };
         self.context.sequence += 1;
         let sighting = Sighting::take(&app.task_manager, jobs, Detail::Sample);
-        let frame = sighting.into_frame(None, self.context.clone());
+        let mut frame = sighting.into_frame(None, self.context.clone());
+        frame.point.raise_network_peak(network_peak);
         let json = frame.to_json();
         // History first, so that a viewer can rewind to any frame that it has seen.
         let packed = Packed::new(&json);
@@ -98,7 +100,7 @@ impl Sampler {
     }
 
     /// The jobs, if there is anything new to send. A tick that finds nothing costs a few locks.
-    fn notice_change(&mut self, app: &App) -> Option<Vec<JobSnapshot>> {
+    fn notice_change(&mut self, app: &App, has_peaked: bool) -> Option<Vec<JobSnapshot>> {
         let pulse = Some(app.task_manager.pulse());
         let mut context = Context {
             temp_bytes: app.jobs.temp().used_bytes(),
@@ -106,7 +108,7 @@ impl Sampler {
             ..self.context
         };
         let is_running = self.lists.jobs.iter().any(|&(_, state)| state == JobState::Running);
-        let is_active = is_running || pulse != self.pulse || context != self.context;
+        let is_active = is_running || has_peaked || pulse != self.pulse || context != self.context;
         if Instant::now() >= self.next_slow_look {
             self.next_slow_look = Instant::now() + SLOW_PERIOD;
             let resident = resident_bytes();
