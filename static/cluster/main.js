@@ -115,7 +115,12 @@ async function follow() {
     } catch (error) {
       lost = messageOf(error);
     }
-    draw();
+    try {
+      draw();
+    } catch (error) {
+      // One round that cannot be drawn must not be the last.
+      reportError(error);
+    }
     if (lost) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }

@@ -57,6 +57,7 @@ import { count } from "../lib/format.js";
 
 /**
  * @typedef {object} JobFacts
+ * @property {number} started_ms
  * @property {string} id
  * @property {string} name
  * @property {string} state

@@ -74,8 +74,9 @@ export function drawSummary({ url, flink_version, updated_ms, task_managers: hos
 
 /** @param {Cluster} cluster */
 export function drawShortfalls({ jobs }) {
-  // A job that has since been started again under the same name is listed first, and says the newer thing.
-  const latest = jobs.filter((job, index) => job.shortfall && jobs.findIndex(({ name }) => name === job.name) === index);
+  // A job that has since been started again under the same name says the newer thing.
+  const isReplaced = (/** @type {Job} */ job) => jobs.some(({ name, started_ms }) => name === job.name && started_ms > job.started_ms);
+  const latest = jobs.filter((job) => job.shortfall && !isReplaced(job));
   patch(byId("shortfalls"), latest.slice(0, MAX_SHORTFALLS).map((job) => job.shortfall && shortfallCard(job, job.shortfall)));
 }
 

@@ -108,7 +108,7 @@ fn jobs_share_a_short_memory_as_in_flink() {
 fn a_task_without_ratios_counts_only_its_exclusive_buffers() {
     let mut flink = Flink::idle(2, 1, 4096);
     flink.add_job("job", "RUNNING", &pipeline(3, 2), |_| vec![0, 1]);
-    flink.metrics.remove("/jobs/job/vertices/v2/metrics");
+    flink.metrics.retain(|path, _| !path.starts_with("/jobs/job/vertices/v2/"));
     flink.metrics.remove("/taskmanagers/tm-1/metrics");
     flink.set_metric("/jobs/job/vertices/v0/subtasks/0", OUTPUT_USAGE, "NaN");
     let cluster = first_round(&watch(&Mock::start(flink)));

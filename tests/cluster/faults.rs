@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use crate::{
     await_cluster, await_status,
-    clusters::{items, pipeline},
+    clusters::{FLOATING_USAGE, items, pipeline},
     common::Server,
     first_round, hosts,
+    jobs::{PLACED, refused},
     mock::{Fault, Flink, Mock},
-    network, tasks, watch,
+    network, number, tasks, watch,
 };
 
 #[test]
@@ -140,4 +141,86 @@ fn absurd_values_anywhere_in_a_reply_never_take_the_cluster_down() {
         assert_eq!(items(&cluster["task_managers"]).count(), 2, "seed {seed}: {cluster}");
         assert!(server.metrics().contains("segmentry_cluster_up 1"), "seed {seed}");
     }
+}
+
+fn one_job(parallelism: usize) -> Flink {
+    let mut flink = Flink::idle(1, 4, 4096);
+    flink.add_job("job", "RUNNING", &pipeline(2, parallelism as u64), |_| vec![0; parallelism]);
+    flink
+}
+
+#[test]
+fn subtasks_are_asked_for_what_their_vertex_does_not_tell() {
+    let mut flink = one_job(2);
+    flink
+        .metrics
+        .get_mut("/jobs/job/vertices/v1/metrics")
+        .unwrap()
+        .retain(|id, _| !id.ends_with(FLOATING_USAGE));
+    let mock = Mock::start(flink);
+    mock.break_at("/v0/metrics", Fault::Reply(404, ""));
+    let is_measured = |cluster: &Value| tasks(cluster).filter(|task| task["measured"] == true).count() == 4;
+    await_cluster(&watch(&mock), |cluster| cluster["status"] == "ok" && is_measured(cluster));
+    assert!(mock.state().log.iter().any(|request| request.contains("/v1/subtasks/1/metrics?get=")));
+}
+
+#[test]
+fn only_so_many_subtasks_are_asked_in_a_round() {
+    let mock = Mock::start(one_job(100));
+    mock.break_at("/v0/metrics", Fault::Reply(404, ""));
+    let cluster = first_round(&watch(&mock));
+    assert_eq!(cluster["gaps"][0]["code"], "not_found");
+    assert!((64..100).contains(&number(&cluster["requests"])), "{}", cluster["requests"]);
+}
+
+#[test]
+fn a_list_of_jobs_that_stops_coming_puts_the_counts_in_doubt() {
+    let mock = Mock::start(one_job(1));
+    let server = watch(&mock);
+    let doubts = |status| await_status(&server, status)["task_managers"][0]["network"]["doubts"].clone();
+    assert_eq!(doubts("ok"), json!([]));
+    mock.break_at("/jobs/overview", Fault::Reply(500, ""));
+    assert_eq!(doubts("partial"), json!(["job_unread"]));
+}
+
+#[test]
+fn history_outlasts_a_job_manager_that_lists_no_task_manager() {
+    let mock = Mock::start(Flink::idle(1, 4, 4096));
+    let server = watch(&mock);
+    first_round(&server);
+    for count in [0, 1] {
+        mock.state().flink = Flink::idle(count, 4, 4096);
+        await_cluster(&server, |cluster| hosts(cluster).count() == count);
+    }
+    let history = server.get("/cluster/task-managers/tm-0/history").ok();
+    let mut known: Vec<_> = items(&history["points"]).map(|it| it["required_segments"].is_u64()).collect();
+    known.dedup();
+    assert_eq!(known, [true, false, true]);
+}
+
+#[test]
+fn a_refusal_has_a_time_that_a_browser_can_show() {
+    let mut flink = refused("FAILED", 2, PLACED);
+    let exceptions = flink.replies.get_mut("/jobs/wide/exceptions").unwrap();
+    let absurd = exceptions.to_string().replace("1798897570142", "1000000000000000000");
+    *exceptions = serde_json::from_str(&absurd).unwrap();
+    let cluster = first_round(&watch(&Mock::start(flink)));
+    assert_eq!(cluster["jobs"][0]["shortfall"]["time_ms"], 253_402_300_799_999_u64);
+}
+
+#[test]
+fn an_ended_job_gives_up_its_plan_when_running_jobs_need_the_room() {
+    // Each has 300,000 subtasks, and the limit is 500,000.
+    let mut plan = pipeline(10, 30_000);
+    plan["nodes"].as_array_mut().unwrap().iter_mut().for_each(|node| node["inputs"] = json!([]));
+    let mut flink = Flink::idle(1, 4, 4096);
+    flink.add_job("old", "FINISHED", &plan, |_| vec![]);
+    let mock = Mock::start(flink);
+    let server = watch(&mock);
+    first_round(&server);
+    server.get("/cluster/jobs/old/check-request").ok();
+    mock.state().flink.add_job("new", "RUNNING", &plan, |_| vec![]);
+    await_cluster(&server, |cluster| cluster["jobs"][0]["id"] == "new");
+    server.get("/cluster/jobs/new/check-request").ok();
+    server.get("/cluster/jobs/old/check-request").problem(409, "plan_unread");
 }

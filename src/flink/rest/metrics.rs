@@ -12,6 +12,8 @@ use super::reply::{MetricValue, shortened};
 const MAX_URL_CHARS: usize = 4000;
 /// Of one vertex.
 const MAX_OPERATORS: usize = 16;
+/// Flink cuts an operator's name to 80 characters in the names of its metrics.
+const MAX_OPERATOR_METRIC_BYTES: usize = 200;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
@@ -110,7 +112,11 @@ impl Sample {
     /// Those of a subtask's metrics that tell an operator's memory and spills.
     pub(super) fn operator_metrics(listed: Vec<MetricValue>) -> Vec<String> {
         let is_wanted = |id: &String| {
-            matches!(id.rsplit_once('.'), Some((_, OPERATOR_MEMORY | OPERATOR_SPILL | OPERATOR_SPILL_FILES)))
+            id.len() <= MAX_OPERATOR_METRIC_BYTES
+                && matches!(
+                    id.rsplit_once('.'),
+                    Some((_, OPERATOR_MEMORY | OPERATOR_SPILL | OPERATOR_SPILL_FILES))
+                )
         };
         let names: BTreeSet<String> = listed.into_iter().map(|metric| metric.id).filter(is_wanted).collect();
         names.into_iter().take(3 * MAX_OPERATORS).collect()
@@ -126,27 +132,31 @@ impl Sample {
             (FLOATING_USAGE, _) => self.floating_usage = usage,
             (BACK_PRESSURED, _) => self.back_pressure = share_of_second,
             (BUSY, _) => self.busy = share_of_second,
-            (_, Some((operator, OPERATOR_MEMORY))) => {
-                self.operator(operator).managed_bytes = Some(value as u64)
-            }
-            (_, Some((operator, OPERATOR_SPILL))) => {
-                self.operator(operator).spilled_bytes = Some(value as u64)
-            }
-            (_, Some((operator, OPERATOR_SPILL_FILES))) => {
-                self.operator(operator).spill_files = Some(value as u64)
+            (_, Some((operator, figure @ (OPERATOR_MEMORY | OPERATOR_SPILL | OPERATOR_SPILL_FILES)))) => {
+                let Some(operator) = self.operator(operator) else { return };
+                let field = match figure {
+                    OPERATOR_MEMORY => &mut operator.managed_bytes,
+                    OPERATOR_SPILL => &mut operator.spilled_bytes,
+                    _ => &mut operator.spill_files,
+                };
+                *field = Some(value as u64);
             }
             _ => {}
         }
     }
 
-    fn operator(&mut self, name: &str) -> &mut OperatorMemory {
+    /// `None` for one too many: a reply may hold more than was asked for.
+    fn operator(&mut self, name: &str) -> Option<&mut OperatorMemory> {
         let name = shortened(name);
-        let index =
-            self.operators.binary_search_by(|operator| operator.name.cmp(&name)).unwrap_or_else(|index| {
+        let index = match self.operators.binary_search_by(|operator| operator.name.cmp(&name)) {
+            Ok(index) => index,
+            Err(_) if self.operators.len() >= MAX_OPERATORS => return None,
+            Err(index) => {
                 self.operators.insert(index, OperatorMemory { name, ..OperatorMemory::default() });
                 index
-            });
-        &mut self.operators[index]
+            }
+        };
+        Some(&mut self.operators[index])
     }
 }
 
@@ -176,6 +186,17 @@ mod tests {
         assert!(queries[0].starts_with("get=0.Join%5B1%5D%26%C3%A9.spillInBytes,1.Join"));
         assert!(queries.iter().all(|query| 3000 + 1 + query.len() <= MAX_URL_CHARS));
         assert_eq!(queries.iter().flat_map(|query| query.split(',')).count(), 1000);
+    }
+
+    #[test]
+    fn operators_are_bounded_in_number_and_in_name() {
+        let mut sample = Sample::default();
+        (0..100).for_each(|operator| sample.set(&format!("{operator}.{OPERATOR_SPILL}"), Some(1.0)));
+        assert_eq!(sample.operators.len(), MAX_OPERATORS);
+
+        let listed = ["Sort".into(), "x".repeat(MAX_OPERATOR_METRIC_BYTES)]
+            .map(|name| MetricValue { id: format!("{name}.{OPERATOR_SPILL}"), value: Default::default() });
+        assert_eq!(Sample::operator_metrics(listed.into()), ["Sort.spillInBytes"]);
     }
 
     #[test]

@@ -87,6 +87,11 @@ impl Observation {
         left_out
     }
 
+    /// The list could not be read, so a job may have started that we know nothing of.
+    pub fn doubt_jobs(&mut self) {
+        self.has_all_jobs = false;
+    }
+
     pub fn set_config(&mut self, release: Option<Release>, entries: Option<Vec<ConfigEntry>>) {
         self.release = release.map(|release| release.version).or(self.release.take());
         if let Some(entries) = entries {
@@ -152,6 +157,14 @@ impl Job {
             }
         }
         self.graph = Some(graph);
+    }
+
+    pub fn graph(&self) -> Option<&Graph> {
+        self.graph.as_ref()
+    }
+
+    pub fn forget_graph(&mut self) {
+        self.graph = None;
     }
 
     pub fn vertices(&self) -> &[Vertex] {

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::flink::{Config, Lines};
 
+/// The end of the year 9999. A browser cannot show just any number as a time.
+const MAX_TIME_MS: u64 = 253_402_300_799_999;
+
 /// Flink's "Insufficient number of network buffers".
 #[derive(Clone, PartialEq)]
 pub struct Refused {
@@ -83,7 +86,7 @@ impl Refused {
             available: number_after("but only ")?,
             total: number_after("currently set to ")?,
             task_manager: Some(exception.task_manager_id.clone()).filter(|id| !id.is_empty()),
-            time_ms: exception.timestamp,
+            time_ms: exception.timestamp.min(MAX_TIME_MS),
         })
     }
 }

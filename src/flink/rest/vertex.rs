@@ -85,10 +85,20 @@ impl Vertex {
 
     /// What to ask of `/jobs/:id/vertices/:id/metrics`, for all subtasks or only for those that lack a ratio.
     pub fn metric_names(&self, only_missing: bool) -> impl Iterator<Item = String> {
+        let names = self.subtask_metric_names();
+        self.subtasks_to_read(only_missing)
+            .flat_map(move |index| names.clone().into_iter().map(move |name| format!("{index}.{name}")))
+    }
+
+    /// What to ask of one subtask.
+    pub fn subtask_metric_names(&self) -> Vec<&str> {
         let operators = self.operator_metrics.as_deref().unwrap_or_default();
-        let names = Sample::names(!self.inputs.is_empty(), self.has_outputs, operators);
-        let subtasks = self.reporting().filter(move |&index| !only_missing || self.lacks_ratio(index));
-        subtasks.flat_map(move |index| names.clone().into_iter().map(move |name| format!("{index}.{name}")))
+        Sample::names(!self.inputs.is_empty(), self.has_outputs, operators)
+    }
+
+    /// All that run, or only those that lack a ratio.
+    pub fn subtasks_to_read(&self, only_missing: bool) -> impl Iterator<Item = usize> {
+        self.reporting().filter(move |&index| !only_missing || self.lacks_ratio(index))
     }
 
     /// A subtask that has none of `values` keeps its old ones.

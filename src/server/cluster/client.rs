@@ -142,13 +142,12 @@ impl Session<'_> {
     }
 
     /// Reads the named metrics of the resource at `path`, in as few requests as Flink's limit on URLs allows.
-    /// The values of a request that fails are left out.
+    /// The values of a request that fails are left out, and its trouble is returned with the rest.
     pub async fn metrics(
         &self,
-        what: &'static str,
         path: &[&str],
         names: impl Iterator<Item = impl AsRef<str>>,
-    ) -> Vec<MetricValue> {
+    ) -> (Vec<MetricValue>, Option<Trouble>) {
         let url = self.client.address.join(path);
         let read = async |query: String| -> Result<Vec<MetricValue>, Trouble> {
             let mut url = url.clone();
@@ -156,7 +155,8 @@ impl Session<'_> {
             Ok(serde_json::from_slice(&self.fetch(url, MAX_METRICS_REPLY_BYTES).await?)?)
         };
         let replies = join_all(metric_queries(url.path().len(), names).into_iter().map(read)).await;
-        replies.into_iter().filter_map(|reply| self.note(what, reply)).flatten().collect()
+        let trouble = replies.iter().find_map(|reply| reply.as_ref().err().cloned());
+        (replies.into_iter().flatten().flatten().collect(), trouble)
     }
 
     /// The value, or else `None` and a gap in the report.

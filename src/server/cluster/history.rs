@@ -16,6 +16,8 @@ use crate::flink::rest::{Report, TaskManagerReport};
 const MAX_POINTS_PER_TASK_MANAGER: usize = 600;
 /// Of all TaskManagers together; about 10 MiB.
 const MAX_POINTS: usize = 50_000;
+/// A JobManager that has restarted lists no TaskManager until they have registered again.
+const KEEP_ABSENT_MS: u64 = 5 * 60_000;
 /// The vertices that a point names. The rest count as `other_segments`.
 const MAX_HOLDERS: usize = 8;
 
@@ -25,6 +27,8 @@ pub struct History(HashMap<Arc<str>, Timeline>);
 #[derive(Default)]
 struct Timeline {
     points: VecDeque<Point>,
+    /// When the TaskManager was last listed.
+    seen_ms: u64,
     /// The vertices of the newest point, for the next to share.
     vertices: Vec<Arc<Vertex>>,
 }
@@ -74,7 +78,7 @@ struct Holder {
 }
 
 impl History {
-    /// Adds a round. TaskManagers that have left are forgotten.
+    /// Adds a round. TaskManagers that have left are kept for a while, as far as the others leave room.
     pub fn record(&mut self, report: &Report, time_ms: u64) {
         let keep = (MAX_POINTS / report.task_managers.len().max(1)).clamp(1, MAX_POINTS_PER_TASK_MANAGER);
         let mut before = std::mem::take(&mut self.0);
@@ -84,16 +88,24 @@ impl History {
             timeline.push(task_manager, time_ms);
             self.0.insert(task_manager.id.clone(), timeline);
         }
+
+        let mut points: usize = self.0.values().map(|timeline| timeline.points.len()).sum();
+        before.retain(|_, timeline| time_ms.saturating_sub(timeline.seen_ms) < KEEP_ABSENT_MS);
+        let mut absent = Vec::from_iter(before);
+        absent.sort_by_key(|(_, timeline)| Reverse(timeline.seen_ms));
+        for (id, mut timeline) in absent {
+            timeline.interrupt(time_ms);
+            points += timeline.points.len();
+            if points > MAX_POINTS {
+                break;
+            }
+            self.0.insert(id, timeline);
+        }
     }
 
     /// Notes that nothing is known from now until the next round, so that no chart carries the last values on.
     pub fn interrupt(&mut self, time_ms: u64) {
-        for timeline in self.0.values_mut() {
-            timeline.points.push_back(Point {
-                levels: Levels { time_ms, ..Levels::default() },
-                holders: Box::default(),
-            });
-        }
+        self.0.values_mut().for_each(|timeline| timeline.interrupt(time_ms));
     }
 
     pub fn of(&self, task_manager: &str) -> Option<Series> {
@@ -111,6 +123,13 @@ impl History {
 }
 
 impl Timeline {
+    fn interrupt(&mut self, time_ms: u64) {
+        if self.points.back().is_some_and(|last| last.levels.required_segments.is_some()) {
+            let levels = Levels { time_ms, ..Levels::default() };
+            self.points.push_back(Point { levels, holders: Box::default() });
+        }
+    }
+
     fn push(&mut self, task_manager: &TaskManagerReport, time_ms: u64) {
         let mut held = IndexMap::<_, u64>::new();
         for task in &task_manager.tasks {
@@ -136,5 +155,6 @@ impl Timeline {
             managed_used_bytes: task_manager.managed.used_bytes,
         };
         self.points.push_back(Point { levels, holders });
+        self.seen_ms = time_ms;
     }
 }

@@ -17,7 +17,7 @@ use crate::{
         Config,
         rest::{
             Gauges, Graph, GraphError, Job, Observation, Refused, TaskManager, Vertex,
-            reply::{CheckpointConfig, JobList, Release, TaskManagerList},
+            reply::{CheckpointConfig, JobList, MetricValue, Release, TaskManagerList},
         },
     },
     journal::now_ms,
@@ -32,6 +32,8 @@ const MAX_SUBTASKS_AND_POOLS: usize = 500_000;
 const MAX_PLAN_BYTES: usize = 32 << 20;
 /// A vertex that looks unchanged may still have moved, so about this many are read again in each round.
 const REREAD_VERTICES: usize = 50;
+/// How many subtasks a round may ask one by one, for what their vertex did not tell.
+const MAX_SINGLE_SUBTASKS: usize = 64;
 /// A JobManager may be replaced between two rounds, so its version and config are read again this often.
 const ROUNDS_PER_CONFIG: usize = 12;
 
@@ -53,6 +55,7 @@ struct Allowance {
 struct Shared {
     subtasks: Allowance,
     plan_bytes: Allowance,
+    single_subtasks: Allowance,
     /// A vertex takes its turn once in this many rounds.
     rounds_per_turn: usize,
     vertices_seen: Cell<usize>,
@@ -75,10 +78,14 @@ impl Round<'_> {
             Instant::now() + self.fetch_time
         };
         let (fetched, jobs) = join(prompt, self.session.get::<JobList>(&["jobs", "overview"])).await;
-        if let Some(JobList { jobs }) = self.session.note("the list of jobs", jobs)
-            && seen.set_jobs(jobs, MAX_ACTIVE_JOBS, MAX_ENDED_JOBS) > 0
-        {
-            self.session.add_gap("the oldest jobs", Trouble::too_many("active jobs", MAX_ACTIVE_JOBS));
+        match self.session.note("the list of jobs", jobs) {
+            Some(JobList { jobs }) => {
+                if seen.set_jobs(jobs, MAX_ACTIVE_JOBS, MAX_ENDED_JOBS) > 0 {
+                    self.session
+                        .add_gap("the oldest jobs", Trouble::too_many("active jobs", MAX_ACTIVE_JOBS));
+                }
+            }
+            None => seen.doubt_jobs(),
         }
         if self.number.is_multiple_of(ROUNDS_PER_CONFIG) || !seen.has_config() {
             self.config(seen).await;
@@ -86,14 +93,19 @@ impl Round<'_> {
 
         self.session.next_stage();
         let shared = Shared::new(seen);
-        join_all(seen.jobs.iter_mut().map(|job| self.job(job, &shared))).await;
+        let (settled, open): (Vec<_>, Vec<_>) = seen.jobs.iter_mut().partition(|job| job.is_settled());
+        join_all(open.into_iter().map(|job| self.job(job, &shared))).await;
+        // Last, so that a job that has ended gives way to those that run.
+        for job in settled {
+            self.session.note("the plan of a job", shared.charge(job));
+        }
 
         sleep_until(fetched).await;
         self.session.next_stage();
-        self.metrics(seen, false).await;
+        self.metrics(seen, &shared, false).await;
         if seen.lacks_metrics() {
             sleep(self.fetch_time).await;
-            self.metrics(seen, true).await;
+            self.metrics(seen, &shared, true).await;
         }
         Ok(())
     }
@@ -113,9 +125,6 @@ impl Round<'_> {
     }
 
     async fn job(&self, job: &mut Job, shared: &Shared) {
-        if job.is_settled() {
-            return;
-        }
         let id = job.summary.jid.clone();
         let has_ended = job.summary.has_ended();
         // Flink forgets an ended job after a while, which is no failure.
@@ -128,12 +137,10 @@ impl Round<'_> {
             }
         };
 
-        let graph = self.session.bytes(&["jobs", &id], None).await.and_then(|body| {
-            let graph = Graph::read(&body, &shared.config)?;
-            shared.plan_bytes.take(graph.outline_bytes())?;
-            shared.subtasks.take(graph.subtasks_and_pools()).map(|()| graph)
-        });
+        let body = self.session.bytes(&["jobs", &id], None).await;
+        let graph = body.and_then(|body| Ok(Graph::read(&body, &shared.config)?));
         note("the plan of a job", graph.map(|graph| job.set_graph(graph)));
+        note("the plan of a job", shared.charge(job));
 
         if job.may_have_been_refused() {
             let body = self.session.bytes(&["jobs", &id, "exceptions"], Some("maxExceptions=1")).await;
@@ -172,25 +179,36 @@ impl Round<'_> {
         job.finish_reading(is_complete);
     }
 
-    async fn metrics(&self, seen: &mut Observation, only_missing: bool) {
+    async fn metrics(&self, seen: &mut Observation, shared: &Shared, only_missing: bool) {
         let task_managers = seen.task_managers.iter_mut().filter(|it| !only_missing || it.lacks_metrics());
         let mut vertices = Vec::new();
         for job in seen.jobs.iter_mut().filter(|job| !job.summary.has_ended()) {
             let (id, is_batch) = (job.summary.jid.clone(), job.is_batch());
             let due = job.vertices_mut().iter_mut().filter(|it| !only_missing || it.lacks_metrics());
-            vertices
-                .extend(due.map(|vertex| self.vertex_metrics(id.clone(), is_batch, vertex, only_missing)));
+            vertices.extend(
+                due.map(|vertex| self.vertex_metrics(id.clone(), is_batch, vertex, shared, only_missing)),
+            );
         }
         join(join_all(task_managers.map(|it| self.task_manager_metrics(it))), join_all(vertices)).await;
     }
 
     async fn task_manager_metrics(&self, task_manager: &mut TaskManager) {
         let path = ["taskmanagers", &task_manager.info.id, "metrics"];
-        let values = self.session.metrics("the metrics of a TaskManager", &path, Gauges::NAMES.iter()).await;
+        let (values, trouble) = self.session.metrics(&path, Gauges::NAMES.iter()).await;
+        if let Some(trouble) = trouble {
+            self.session.add_gap("the metrics of a TaskManager", trouble);
+        }
         task_manager.gauges.update(&values, now_ms());
     }
 
-    async fn vertex_metrics(&self, job: Arc<str>, is_batch: bool, vertex: &mut Vertex, only_missing: bool) {
+    async fn vertex_metrics(
+        &self,
+        job: Arc<str>,
+        is_batch: bool,
+        vertex: &mut Vertex,
+        shared: &Shared,
+        only_missing: bool,
+    ) {
         let id = vertex.info.id.clone();
         if let Some(subtask) = vertex.subtask_to_list(is_batch) {
             let path = ["jobs", &job, "vertices", &id, "subtasks", &subtask.to_string(), "metrics"];
@@ -198,9 +216,43 @@ impl Round<'_> {
             vertex.set_listed_metrics(self.session.get(&path).await.unwrap_or_default());
         }
         let path = ["jobs", &job, "vertices", &id, "metrics"];
-        let values =
-            self.session.metrics("the metrics of tasks", &path, vertex.metric_names(only_missing)).await;
+        let (mut values, trouble) = self.session.metrics(&path, vertex.metric_names(only_missing)).await;
         vertex.set_metrics(&values);
+        if !only_missing && trouble.is_none() {
+            return;
+        }
+
+        // What the vertex does not tell, its subtasks may.
+        let due: Vec<_> = vertex.subtasks_to_read(only_missing).collect();
+        let names = vertex.subtask_metric_names();
+        let allowed = due.iter().take_while(|_| shared.single_subtasks.take(1).is_ok());
+        let replies = join_all(allowed.map(|&index| self.subtask_metrics(&job, &id, index, &names))).await;
+        let answered = replies.iter().filter(|(values, _)| !values.is_empty()).count();
+        let mut gap = trouble.filter(|_| answered < due.len());
+        for (more, trouble) in replies {
+            values.extend(more);
+            gap = gap.or(trouble);
+        }
+        vertex.set_metrics(&values);
+        if let Some(trouble) = gap {
+            self.session.add_gap("the metrics of tasks", trouble);
+        }
+    }
+
+    /// The values are named as its vertex would name them.
+    async fn subtask_metrics(
+        &self,
+        job: &str,
+        vertex: &str,
+        index: usize,
+        names: &[&str],
+    ) -> (Vec<MetricValue>, Option<Trouble>) {
+        let path = ["jobs", job, "vertices", vertex, "subtasks", &index.to_string(), "metrics"];
+        let (mut values, trouble) = self.session.metrics(&path, names.iter()).await;
+        for value in &mut values {
+            value.id = format!("{index}.{}", value.id);
+        }
+        (values, trouble)
     }
 }
 
@@ -212,10 +264,19 @@ impl Shared {
         Self {
             subtasks: allowance(MAX_SUBTASKS_AND_POOLS, "subtasks and pools"),
             plan_bytes: allowance(MAX_PLAN_BYTES, "bytes of plans"),
+            single_subtasks: allowance(MAX_SINGLE_SUBTASKS, "subtasks to ask one by one"),
             rounds_per_turn: vertices.div_ceil(REREAD_VERTICES).max(1),
             vertices_seen: Cell::new(0),
             config: seen.config(),
         }
+    }
+
+    /// Counts the graph that the job keeps, new or old, against the limits. One that does not fit is forgotten.
+    fn charge(&self, job: &mut Job) -> Result<(), Trouble> {
+        let Some(graph) = job.graph() else { return Ok(()) };
+        let (bytes, subtasks) = (graph.outline_bytes(), graph.subtasks_and_pools());
+        let fits = self.plan_bytes.left_after(bytes).and_then(|_| self.subtasks.take(subtasks));
+        fits.and_then(|()| self.plan_bytes.take(bytes)).inspect_err(|_| job.forget_graph())
     }
 
     fn next_has_turn(&self, round: usize) -> bool {
@@ -225,10 +286,12 @@ impl Shared {
 }
 
 impl Allowance {
+    fn left_after(&self, amount: usize) -> Result<usize, Trouble> {
+        self.left.get().checked_sub(amount).ok_or_else(|| Trouble::too_many(self.things, self.limit))
+    }
+
     fn take(&self, amount: usize) -> Result<(), Trouble> {
-        let left =
-            self.left.get().checked_sub(amount).ok_or_else(|| Trouble::too_many(self.things, self.limit));
-        left.map(|left| self.left.set(left))
+        self.left_after(amount).map(|left| self.left.set(left))
     }
 }
 
