@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
-use utoipa::ToSchema;
+use utoipa::{
+    ToSchema,
+    openapi::{ObjectBuilder, Type, schema::SchemaType},
+};
 
 use crate::flink::Version;
 
@@ -21,7 +24,7 @@ pub struct CheckRequest {
     pub config_name: Option<String>,
     /// Settings that win over the config, as `-D` does.
     #[serde(deserialize_with = "pairs")]
-    #[schema(value_type = std::collections::BTreeMap<String, String>, example = json!({}))]
+    #[schema(schema_with = pairs_schema)]
     pub overrides: Vec<(String, String)>,
     /// Without it: the version that the file implies, or else 2, and 1.20 as well if that answers differently.
     pub flink_version: Option<Version>,
@@ -66,4 +69,11 @@ fn pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Stri
         _ => Err(wrong()),
     };
     map.into_iter().map(pair).collect()
+}
+
+fn pairs_schema() -> ObjectBuilder {
+    let scalar =
+        ObjectBuilder::new().schema_type(SchemaType::from_iter([Type::String, Type::Number, Type::Boolean]));
+    let pairs = ObjectBuilder::new().additional_properties(Some(scalar)).examples([serde_json::json!({})]);
+    pairs.description(Some("Settings that win over the config, as `-D` does."))
 }
