@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use super::{Batch, Home, Mapping, Segment, mapping::Token};
-pub(crate) use crate::audit::FREE;
+use crate::audit::FREE;
 
 /// A stack, so the segment freed last, and still in the cache, is taken first.
 pub(crate) struct FreeList {

@@ -18,7 +18,7 @@ mod view;
 mod zero;
 
 pub(crate) use batch::Batch;
-pub(crate) use free_list::{FREE, FreeList};
+pub(crate) use free_list::FreeList;
 pub(crate) use home::{Home, Keeper, Lent, Links, Segment};
 pub use machine::StartError;
 #[cfg(feature = "server")]

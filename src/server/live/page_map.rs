@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::all_slots;
-use crate::{Snapshot, arena::FREE};
+use crate::{Snapshot, audit::FREE};
 
 /// A map has at most this many runs, and two more for each owner.
 const BASE_RUNS: usize = 1024;
