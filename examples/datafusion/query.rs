@@ -1,6 +1,6 @@
 //! Runs a DataFusion query that sorts more than fits in its slot, again and again, with the dashboard on.
 //!
-//!     cargo run --release --manifest-path examples/datafusion/Cargo.toml [-- ROUNDS]
+//!     cargo run --release --manifest-path examples/datafusion/Cargo.toml --example query [-- ROUNDS]
 
 use std::{env, error::Error, sync::Arc};
 
