@@ -114,8 +114,17 @@ fn a_real_cluster_is_explained() {
 
     flink.submit("orders:6:2");
     let is_pressed = |task: &&Value| task["back_pressure"].as_f64() > Some(0.5);
-    let cluster = await_cluster(&server, |cluster| tasks(cluster).filter(is_pressed).count() == 12);
-    assert_eq!(cluster["status"], "ok", "{}", cluster["gaps"]);
+    let is_explained = |host: &Value| {
+        let count = |field: &str| host["network"][field].as_u64().unwrap_or(0);
+        host["network"]["doubts"] == json!([])
+            && 4 * count("attributed_segments") >= 3 * count("used_segments")
+    };
+    // The six sources, and not every subtask after them: one with few keys can starve instead.
+    let cluster = await_cluster(&server, |cluster| {
+        cluster["status"] == "ok"
+            && tasks(cluster).filter(is_pressed).count() > 6
+            && hosts(cluster).all(is_explained)
+    });
     for host in hosts(&cluster) {
         let network = &host["network"];
         println!("Flink {}: {network}", cluster["flink_version"]);
@@ -123,7 +132,6 @@ fn a_real_cluster_is_explained() {
         let slots = 4 - number(&host["free_slots"]);
         assert_eq!(network["required_segments"], slots * 2 * (7 + 1 + 2 * (6 - slots)));
         assert_eq!(network["total_segments"], SEGMENTS);
-        assert_eq!(network["doubts"], json!([]));
         let (used, attributed) = (number(&network["used_segments"]), number(&network["attributed_segments"]));
         assert!(4 * attributed >= 3 * used && attributed <= SEGMENTS, "{network}");
         assert_eq!(network["unattributed_segments"], used.saturating_sub(attributed));
