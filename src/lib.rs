@@ -40,6 +40,7 @@ pub mod memory;
 mod name;
 pub mod network;
 pub mod operator;
+mod record;
 mod refusal;
 mod runtime;
 #[cfg(feature = "server")]

@@ -8,15 +8,16 @@ use super::{Mapping, SegmentMut, SegmentRef, mapping::Token};
 pub(crate) struct Batch {
     pub(super) mapping: Arc<Mapping>,
     pub(super) tokens: Vec<Token>,
-    /// The mapping's start and the logarithm of its segment size, copied here for the operators' inner loops.
+    /// The mapping's start, its segment size and the logarithm of that, for the operators' inner loops.
     base: usize,
+    segment_size: usize,
     shift: u32,
 }
 
 impl Batch {
     pub fn new(mapping: Arc<Mapping>) -> Self {
-        let (base, shift) = (mapping.start_of(0).expose_provenance(), mapping.segment_size().ilog2());
-        Self { mapping, tokens: Vec::new(), base, shift }
+        let (base, segment_size) = (mapping.start_of(0).expose_provenance(), mapping.segment_size());
+        Self { mapping, tokens: Vec::new(), base, segment_size, shift: segment_size.ilog2() }
     }
 
     #[inline]
@@ -85,7 +86,7 @@ impl Batch {
 impl Batch {
     #[inline]
     pub fn segment_size(&self) -> usize {
-        1 << self.shift
+        self.segment_size
     }
 
     /// The written bytes from `at` to the end of their segment. Empty if there are none.
@@ -94,22 +95,19 @@ impl Batch {
         let Some(token) = self.tokens.get(at >> self.shift) else { return &[] };
         let offset = at & (self.segment_size() - 1);
         let len = (token.written as usize).saturating_sub(offset);
+        let start =
+            ptr::with_exposed_provenance(self.base + token.index as usize * self.segment_size + offset);
         // SAFETY: these are written bytes of the token's segment, and borrowing the token keeps writers away.
-        unsafe { slice::from_raw_parts(self.start_of(token).add(offset), len) }
+        unsafe { slice::from_raw_parts(start, len) }
     }
 
-    /// The segment that `at` lies in, and the offset there.
+    /// Writes `parts` one after another from `at` on, unless they would leave its segment or a gap.
     #[inline(always)]
-    pub fn locate_mut(&mut self, at: usize) -> Option<(SegmentMut<'_>, usize)> {
-        let (number, size) = (at >> self.shift, self.segment_size());
-        let start = self.start_of(self.tokens.get(number)?);
+    pub fn try_put<const N: usize>(&mut self, at: usize, parts: [&[u8]; N]) -> bool {
+        let Some(token) = self.tokens.get_mut(at >> self.shift) else { return false };
+        let start = ptr::with_exposed_provenance_mut(self.base + token.index as usize * self.segment_size);
         // SAFETY: this is the token's segment, and the token is borrowed mutably for as long as the bytes.
-        let bytes = unsafe { slice::from_raw_parts_mut(start, size) };
-        Some((SegmentMut::new(bytes, &mut self.tokens[number].written), at & (size - 1)))
-    }
-
-    #[inline(always)]
-    fn start_of(&self, token: &Token) -> *mut u8 {
-        ptr::with_exposed_provenance_mut(self.base + ((token.index as usize) << self.shift))
+        let bytes = unsafe { slice::from_raw_parts_mut(start, self.segment_size) };
+        SegmentMut::new(bytes, &mut token.written).try_put(at & (self.segment_size - 1), parts)
     }
 }

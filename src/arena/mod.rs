@@ -43,3 +43,11 @@ pub(crate) fn prefetch<T: ?Sized>(address: *const T) {
     }
     let _ = address;
 }
+
+/// Asks the cache for what a sequence that has reached `bytes` will come to soon. The processor cannot follow
+/// dozens of sequences by itself.
+#[inline(always)]
+pub(crate) fn prefetch_beyond(bytes: &[u8]) {
+    prefetch(bytes.as_ptr().wrapping_add(448));
+    prefetch(bytes.as_ptr().wrapping_add(512));
+}

@@ -25,12 +25,20 @@ fn checked(offset: usize, len: usize, size: usize) -> Result<Range<usize>, OutOf
 /// Most keys are a word or two, for which a call to `memcpy` costs more than the copying.
 #[inline(always)]
 fn copy(source: &[u8], target: &mut [u8]) {
-    match (source.first_chunk::<8>(), source.last_chunk::<8>()) {
-        (Some(first), Some(last)) if source.len() <= 16 => {
-            target[..8].copy_from_slice(first);
-            target[source.len() - 8..source.len()].copy_from_slice(last);
+    /// By value, or the compiler would fold this back into the call.
+    #[inline(always)]
+    fn both_ends<T: Pod>(source: &[u8], target: &mut [u8]) {
+        for at in [0, source.len() - size_of::<T>()] {
+            let word: T = bytemuck::pod_read_unaligned(&source[at..][..size_of::<T>()]);
+            target[at..][..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&word));
         }
-        _ => target.copy_from_slice(source),
+    }
+
+    match source.len() {
+        17.. => target.copy_from_slice(source),
+        8.. => both_ends::<u64>(source, target),
+        4.. => both_ends::<u32>(source, target),
+        _ => source.iter().zip(target).for_each(|(from, to)| *to = *from),
     }
 }
 
@@ -154,17 +162,21 @@ impl<'a> SegmentMut<'a> {
     /// Writes `parts` one after another from `offset` on, unless they would leave the segment or a gap.
     #[inline(always)]
     pub(crate) fn try_put<const N: usize>(self, offset: usize, parts: [&[u8]; N]) -> bool {
-        let end = parts.iter().fold(offset, |end, part| end + part.len());
-        let (Some(mut target), true) = (self.bytes.get_mut(offset..end), offset <= *self.written as usize)
+        let room = self.bytes.len().checked_sub(offset).filter(|_| offset <= *self.written as usize);
+        let Some(left) =
+            room.and_then(|room| parts.iter().try_fold(room, |room, part| room.checked_sub(part.len())))
         else {
             return false;
         };
+        *self.written = (*self.written).max((self.bytes.len() - left) as u32);
+        let mut target = &mut self.bytes[offset..];
+        // A store that misses the cache holds up all later ones, the caller's too.
+        super::prefetch_beyond(target);
         for part in parts {
             let (head, rest) = target.split_at_mut(part.len());
             copy(part, head);
             target = rest;
         }
-        *self.written = (*self.written).max(end as u32);
         true
     }
 

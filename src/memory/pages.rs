@@ -97,10 +97,10 @@ impl Pages {
         self.batch.written_from(at)
     }
 
-    /// Taking the pages as one run of bytes: the page that `at` lies in, and the offset there.
+    /// Taking the pages as one run of bytes: writes `parts` from `at` on, if they end in the same page.
     #[inline(always)]
-    pub(crate) fn locate_mut(&mut self, at: usize) -> Option<(SegmentMut<'_>, usize)> {
-        self.batch.locate_mut(at)
+    pub(crate) fn try_put<const N: usize>(&mut self, at: usize, parts: [&[u8]; N]) -> bool {
+        self.batch.try_put(at, parts)
     }
 
     /// Some of the pages, for writing. Panics if `range` goes beyond the length.

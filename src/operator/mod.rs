@@ -10,7 +10,6 @@ mod error;
 mod hash_join;
 mod merge_join;
 mod progress;
-mod record;
 mod region;
 mod sort;
 mod spill;
@@ -21,7 +20,8 @@ pub use error::OperatorError;
 pub use hash_join::{HashJoin, HashProbe};
 pub use merge_join::SortMergeJoin;
 pub use progress::{Cancel, Phase, Progress};
-pub use record::{MAX_RECORD_BYTES, Record};
 pub use sort::{ExternalSort, Sorted};
 pub use temp::{TempError, TempFile, TempSpace};
-pub use workspace::Resources;
+pub use workspace::{MAX_RECORD_BYTES, Resources};
+
+pub use crate::record::Record;

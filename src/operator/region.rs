@@ -4,14 +4,11 @@ use std::{cmp::Ordering, iter, mem, ops::Range};
 
 use bytemuck::Pod;
 
-use super::record::{self, HEADER_BYTES, Header, Record};
+use crate::record::{self, HEADER_BYTES, Header, Record};
 use crate::{arena::prefetch, memory::Pages};
 
 /// How many records ahead scattered ones are prefetched, one at a time: a burst would be partly dropped.
 pub(super) const LOOKAHEAD: usize = 12;
-
-/// How far ahead a sequence is prefetched. The processor cannot follow dozens of them by itself.
-const AHEAD_BYTES: usize = 384;
 
 /// Bytes that are appended to pages and read by address. They may lie across a page boundary.
 ///
@@ -93,12 +90,6 @@ impl Region {
         self.pages.written_from(at)
     }
 
-    /// Writes `parts` from `at` on, if they end in the same page.
-    #[inline(always)]
-    fn try_put<const N: usize>(&mut self, at: usize, parts: [&[u8]; N]) -> bool {
-        self.pages.locate_mut(at).is_some_and(|(page, offset)| page.try_put(offset, parts))
-    }
-
     /// The contiguous pieces of `range`.
     pub fn chunks(&self, mut range: Range<usize>) -> impl Iterator<Item = &[u8]> {
         iter::from_fn(move || {
@@ -125,7 +116,7 @@ impl Region {
         while !bytes.is_empty() {
             let in_page = self.page_bytes() - (self.len & (self.page_bytes() - 1));
             let (head, rest) = bytes.split_at(in_page.min(bytes.len()));
-            assert!(self.try_put(self.len, [head]), "room was reserved");
+            assert!(self.pages.try_put(self.len, [head]), "room was reserved");
             self.len += head.len();
             bytes = rest;
         }
@@ -150,13 +141,6 @@ impl Region {
         let (rest, last) = (self.rest_of_page(at), len.saturating_sub(1).min(128));
         [0, last / 2, last].into_iter().for_each(|offset| prefetch(rest.as_ptr().wrapping_add(offset)));
     }
-
-    /// Asks the cache for what a sequence that has reached `at` will come to soon.
-    #[inline(always)]
-    pub fn prefetch_beyond(&self, at: usize) {
-        let next = self.rest_of_page(at).as_ptr().wrapping_add(AHEAD_BYTES);
-        [next, next.wrapping_add(64)].into_iter().for_each(prefetch);
-    }
 }
 
 /// A region as an array. The size of an item is a power of two, so none lies across pages.
@@ -168,7 +152,7 @@ impl Region {
 
     #[inline]
     pub fn set_item<T: Pod>(&mut self, index: usize, item: T) {
-        assert!(self.try_put(index * size_of::<T>(), [bytemuck::bytes_of(&item)]), "room was reserved");
+        assert!(self.pages.try_put(index * size_of::<T>(), [bytemuck::bytes_of(&item)]), "room was reserved");
     }
 
     /// Appends `item` and returns its index.
@@ -191,10 +175,8 @@ impl Region {
     /// Appends `record` if it fits in the current page, which is the quick way to ask for room.
     #[inline(always)]
     pub fn try_push(&mut self, record @ (key, value): Record) -> bool {
-        let fits = self.try_put(self.len, [&Header::of(record).encode(), key, value]);
+        let fits = self.pages.try_put(self.len, [&Header::of(record).encode(), key, value]);
         if fits {
-            // A store that misses the cache holds up all later ones, the caller's too.
-            self.prefetch_beyond(self.len);
             self.len += record::size(record);
         }
         fits
@@ -252,7 +234,7 @@ impl Region {
         scratch: &'a mut Vec<u8>,
     ) -> &'a [u8] {
         if let Some((key, _)) = record::parse(self.rest_of_page(at)) {
-            return &key[depth..key.len().min(depth + limit)];
+            return key.get(depth..key.len().min(depth + limit)).unwrap_or_default();
         }
         let key = self.key_range(at);
         self.bytes(key.start + depth..key.end.min(key.start + depth + limit), scratch)

@@ -9,10 +9,10 @@ use std::{
 use super::{
     TempError, TempFile,
     error::Result,
-    record::{HEADER_BYTES, Header, Record},
     region::Region,
-    workspace::Workspace,
+    workspace::{IO_BYTES, Workspace},
 };
+use crate::record::{HEADER_BYTES, Header, Record};
 
 /// A sequence of records in a file that it may share with others, so that few descriptors are needed.
 pub(super) struct Spill {
@@ -20,16 +20,18 @@ pub(super) struct Spill {
     /// Each is a quarter of all before it or more, so the list stays short however long the spill gets.
     extents: Vec<Range<u64>>,
     len: u64,
+    /// The length that it will have, or 0 if that is not known.
+    expected: u64,
 }
 
 impl Spill {
     pub fn new(file: Arc<TempFile>) -> Self {
-        Self { file, extents: Vec::new(), len: 0 }
+        Self::expecting(file, 0)
     }
 
-    /// A spill whose length is known, and which therefore wastes no space.
-    pub fn with_capacity(file: Arc<TempFile>, bytes: u64) -> Result<Self> {
-        Ok(Self { extents: vec![file.allocate(bytes)?], file, len: 0 })
+    /// A spill whose length is known, and which therefore sets no more aside.
+    pub fn expecting(file: Arc<TempFile>, bytes: u64) -> Self {
+        Self { file, extents: Vec::new(), len: 0, expected: bytes }
     }
 
     pub fn len(&self) -> u64 {
@@ -38,6 +40,16 @@ impl Spill {
 
     pub fn file(&self) -> &Arc<TempFile> {
         &self.file
+    }
+
+    /// Goes on with the records of `other`, which is in the same file.
+    pub fn chain(&mut self, other: Self) {
+        let unused = self.extents.iter().map(|extent| extent.end - extent.start).sum::<u64>() - self.len;
+        if let Some(last) = self.extents.last_mut() {
+            last.end -= unused;
+        }
+        self.extents.extend(other.extents);
+        self.len += other.len;
     }
 
     /// Where in the file the spill goes on from `position`, up to the end of that extent.
@@ -56,8 +68,7 @@ impl Spill {
             workspace.check()?;
             let left = (bytes - done) as u64;
             let Some(place) = self.locate(self.len) else {
-                let room = if last { left } else { (self.len / 4).max(1).next_multiple_of(left) };
-                self.extents.push(self.file.allocate(room)?);
+                self.grow(left, last)?;
                 continue;
             };
             let count = left.min(place.end - place.start) as usize;
@@ -67,6 +78,19 @@ impl Spill {
             self.len += count as u64;
             done += count;
         }
+        Ok(())
+    }
+
+    /// Adds an extent for a write of `bytes`.
+    fn grow(&mut self, bytes: u64, last: bool) -> Result<()> {
+        let room = match self.expected.checked_sub(self.len).filter(|&rest| rest >= bytes) {
+            Some(rest) => rest,
+            None if last => bytes,
+            None => (self.len / 4).max(1).next_multiple_of(bytes),
+        };
+        // The page cache takes an aligned write in one piece.
+        let alignment = if last { 1 } else { 1 << bytes.min(IO_BYTES as u64).ilog2() };
+        self.extents.push(self.file.allocate(room, alignment)?);
         Ok(())
     }
 }
@@ -103,6 +127,14 @@ impl Writer {
             self.buffer.extend(part);
         }
         Ok(())
+    }
+
+    /// Adds `pages` to the buffer, as far as that makes it quicker, and gives the others back.
+    pub fn widen(&mut self, mut pages: Region, workspace: &mut Workspace) {
+        let wanted = workspace.io_pages().saturating_sub(self.buffer.page_count());
+        let count = wanted.min(pages.page_count());
+        self.buffer.take_pages(&mut pages, count);
+        workspace.recycle([pages]);
     }
 
     /// Writes out enough to go on with a buffer of at most `pages`, and gives the others back.
@@ -179,6 +211,11 @@ impl Reader {
     #[inline(always)]
     pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<Option<Record<'a>>> {
         Ok(self.advance()?.map(|at| self.window.record(at, scratch)))
+    }
+
+    /// The address of the next record.
+    pub fn next_at(&self) -> usize {
+        self.next
     }
 
     /// The unread bytes of the current page, for a caller that parses them itself and then calls `skip`.

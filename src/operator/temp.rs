@@ -195,11 +195,13 @@ impl TempFile {
         self.file.read_exact_at(buffer, offset).map_err(|cause| self.space.explain(cause))
     }
 
-    /// Adds `bytes` to the end, for [`write_at`](Self::write_at) to fill. For one thread at a time.
-    pub(super) fn allocate(&self, bytes: u64) -> Result<Range<u64>, TempError> {
+    /// Adds `bytes` at the next multiple of `alignment`, for [`write_at`](Self::write_at) to fill. For one thread
+    /// at a time.
+    pub(super) fn allocate(&self, bytes: u64, alignment: u64) -> Result<Range<u64>, TempError> {
         self.check_len()?;
-        let range = self.len()..self.len() + bytes;
-        self.space.charge(bytes, || {
+        let start = self.len().next_multiple_of(alignment);
+        let range = start..start + bytes;
+        self.space.charge(range.end - self.len(), || {
             // Writes into allocated blocks are much quicker. Not every file system offers that.
             #[cfg(target_os = "linux")]
             match rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), range.start, bytes) {

@@ -2,20 +2,18 @@
 
 use std::{cell::Cell, sync::Arc};
 
-use super::{
-    Cancel, MAX_RECORD_BYTES, OperatorError, Phase, Progress, TempFile, TempSpace,
-    error::Result,
-    record::{self, HEADER_BYTES, Record},
-    region::Region,
-};
+use super::{Cancel, OperatorError, Phase, Progress, TempFile, TempSpace, error::Result, region::Region};
+use crate::record::{self, HEADER_BYTES, Record};
 use crate::{Code, Refusal, memory::Owner};
 
+/// The most bytes that a record's key and value may have together.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// One operator holds at most 2 to this power bytes, so that an address shares a word with other fields.
 pub(super) const ADDRESS_BITS: u32 = 40;
 /// The most that is asked of the slot beyond what is needed.
 const MAX_STEP_BYTES: usize = 1 << 20;
 /// Larger reads and writes are no faster, and fall out of the cache.
-const IO_BYTES: usize = 128 << 10;
+pub(super) const IO_BYTES: usize = 256 << 10;
 
 /// What an operator runs with.
 #[derive(Clone, Debug)]

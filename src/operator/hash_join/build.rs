@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use super::{
-    probe::{Probe, Spilled},
+    bundles::Bundles,
+    probe::Probe,
     table::{Hash, INDEX_BYTES, KeyHasher, Table},
 };
 use crate::operator::{
     TempFile,
     error::Result,
-    record::{self, Record},
     region::Region,
     spill::{Spill, Writer},
     workspace::Workspace,
 };
+use crate::record::{self, Record};
 
 /// With plenty of memory, there is a partition for each so many bytes of it.
 const BYTES_PER_PARTITION: usize = 512 << 10;
@@ -204,13 +205,13 @@ impl Build {
 
     /// Indexes the resident records, and turns the spilled partitions' buffers over to the probe side.
     pub fn finish(self, workspace: &mut Workspace) -> Result<Probe> {
-        let (mut records, mut ranges, mut spilled) = (workspace.region(0), Vec::new(), Vec::new());
-        for partition in self.partitions {
+        let (mut records, mut ranges) = (workspace.region(0), Vec::new());
+        let mut spilled = Bundles::new(self.partitions.len());
+        for (number, partition) in self.partitions.into_iter().enumerate() {
             ranges.push(records.append(partition.records));
-            spilled.push(match partition.writer {
-                Some(writer) => Some(Spilled::new(writer, partition.count, partition.keys, workspace)?),
-                None => None,
-            });
+            if let Some(writer) = partition.writer {
+                spilled.add(number, writer, partition.count, partition.keys, workspace)?;
+            }
         }
         let table = Table::build(records, &ranges, self.resident, self.index, &self.hasher, workspace)?;
         Ok(Probe::new(self.hasher, table, spilled, self.queue))

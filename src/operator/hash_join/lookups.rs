@@ -1,7 +1,8 @@
 //! Overlaps the cache misses of successive lookups.
 
 use super::table::{Emit, Hash, Slot, Table};
-use crate::operator::{OperatorError, error::Result, record, workspace::Workspace};
+use crate::operator::{OperatorError, error::Result, workspace::Workspace};
+use crate::record;
 
 /// How many lookups go through a stage together.
 ///

@@ -1,6 +1,7 @@
 //! The hybrid hash join.
 
 mod build;
+mod bundles;
 mod lookups;
 mod probe;
 mod spilled;
@@ -99,7 +100,7 @@ impl HashProbe {
         mut emit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         self.workspace.admit((key, value))?;
-        let probe = self.probe.as_mut().ok_or(OperatorError::Ended)?;
+        let Some(probe) = &mut self.probe else { return Err(OperatorError::Ended.into()) };
         probe.push((key, value), &self.workspace, &mut emit).inspect_err(|_| self.workspace.end())
     }
 

@@ -1,57 +1,28 @@
 //! The second half of a pass: looks probe records up, or spills them beside their partition.
 
-use std::sync::Arc;
-
 use super::{
-    build::Keys,
+    bundles::Bundles,
     lookups::Lookups,
     spilled::Pair,
     table::{Emit, Hash, KeyHasher, Table},
 };
-use crate::operator::{
-    OperatorError,
-    error::Result,
-    record::{self, Record},
-    region::Region,
-    spill::{Reader, Spill, Writer},
-    workspace::Workspace,
-};
+use crate::operator::{OperatorError, error::Result, region::Region, spill::Reader, workspace::Workspace};
+use crate::record::{self, Record};
 
 /// The most bytes of probe records that wait for their lookups, however large a page is.
 const QUEUE_BYTES: usize = 32 << 10;
 
-/// A partition whose build records are on disk.
-pub(super) struct Spilled {
-    build: Spill,
-    build_records: usize,
-    keys: Keys,
-    probe: Writer,
-}
-
-impl Spilled {
-    pub fn new(build: Writer, build_records: usize, keys: Keys, workspace: &Workspace) -> Result<Self> {
-        let (build, buffer) = build.finish(workspace)?;
-        Ok(Self {
-            probe: Writer::new(Spill::new(Arc::clone(build.file())), buffer),
-            build,
-            build_records,
-            keys,
-        })
-    }
-}
-
 pub(super) struct Probe {
     hasher: KeyHasher,
     table: Table,
-    /// By partition. The others are in the table.
-    spilled: Vec<Option<Spilled>>,
+    spilled: Bundles,
     /// One page of copies of the records in `lookups`.
     queue: Region,
     lookups: Lookups,
 }
 
 impl Probe {
-    pub fn new(hasher: KeyHasher, table: Table, spilled: Vec<Option<Spilled>>, queue: Region) -> Self {
+    pub fn new(hasher: KeyHasher, table: Table, spilled: Bundles, queue: Region) -> Self {
         Self { hasher, table, spilled, queue, lookups: Lookups::new() }
     }
 
@@ -112,12 +83,7 @@ impl Probe {
     #[inline(always)]
     fn route(&mut self, record: Record, workspace: &Workspace) -> Result<Option<Hash>> {
         let hash = self.hasher.hash(record.0);
-        let number = hash.partition(self.spilled.len());
-        let Some(partition) = &mut self.spilled[number] else { return Ok(Some(hash)) };
-        if partition.keys.may_contain(hash) {
-            partition.probe.push(record, workspace)?;
-        }
-        Ok(None)
+        Ok((!self.spilled.take(hash, record, workspace)?).then_some(hash))
     }
 
     #[cold]
@@ -146,14 +112,6 @@ impl Probe {
     /// Gives all pages back, and returns the partitions that remain to be joined. Nothing may be waiting.
     pub fn finish(self, depth: usize, workspace: &mut Workspace) -> Result<Vec<Pair>> {
         workspace.recycle(self.table.into_regions().into_iter().chain([self.queue]));
-        let mut pairs = Vec::new();
-        for Spilled { build, build_records, keys, probe } in self.spilled.into_iter().flatten() {
-            let (probe, buffer) = probe.finish(workspace)?;
-            workspace.recycle([buffer]);
-            if probe.len() > 0 {
-                pairs.push(Pair { build, build_records, probe, splittable: keys.many, depth });
-            }
-        }
-        Ok(pairs)
+        self.spilled.finish(depth, workspace)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     build::Build,
-    table::{Emit, INDEX_BYTES},
+    table::{Emit, table_bytes},
 };
 use crate::operator::{
     OperatorError, TempError,
@@ -44,7 +44,7 @@ pub(super) fn join_all<E: From<OperatorError>>(
 impl Pair {
     /// Whether writing and reading both sides once more beats reading the probe side once for each block.
     fn is_worth_splitting(&self, workspace: &Workspace) -> bool {
-        let table_bytes = self.build.len() + self.build_records as u64 * INDEX_BYTES as u64;
+        let table_bytes = table_bytes(self.build.len(), self.build_records);
         let block_pages = workspace.held_pages() - 2 * workspace.read_pages() - Build::OVERHEAD_PAGES;
         let extra_blocks = table_bytes / (block_pages * workspace.page_bytes()) as u64;
         let rereading = extra_blocks.saturating_mul(self.probe.len());

@@ -9,13 +9,18 @@ use std::{
 use crate::operator::{
     OperatorError,
     error::Result,
-    record::{self, Record},
     region::{LOOKAHEAD, Region},
     workspace::{ADDRESS_BITS, Workspace},
 };
+use crate::record::{self, Record};
 
 /// What the index takes for each record: two slots, and a link in case its key is a duplicate.
 pub(super) const INDEX_BYTES: usize = 2 * size_of::<Slot>() + size_of::<Link>();
+
+/// What a table takes for so many `records`, which have `record_bytes` together.
+pub(super) fn table_bytes(record_bytes: u64, records: usize) -> u64 {
+    record_bytes + records as u64 * INDEX_BYTES as u64
+}
 
 /// How many insertions wait for their slot to reach the cache.
 const WAITING: usize = 16;

@@ -3,11 +3,11 @@
 use crate::operator::{
     OperatorError,
     error::Result,
-    record,
     region::Region,
     spill::{Reader, Spill, Writer},
     workspace::Workspace,
 };
+use crate::record;
 
 /// Its pages are in `values`, or lent to `writer` and then `reader` when the values outgrow them.
 pub(super) struct Group {

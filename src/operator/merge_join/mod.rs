@@ -9,10 +9,10 @@ use group::Group;
 use super::{
     OperatorError, Phase, Record, Resources,
     error::Result,
-    record::compare_keys,
     sort::{Cursor, Sorter},
     workspace::{Minimum, Workspace},
 };
+use crate::record::compare_keys;
 
 /// A run of each input and a group of equal keys to read, and a page to write through.
 const MINIMUM: Minimum = Minimum { windows: 3, pages: 1 };

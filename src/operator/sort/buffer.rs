@@ -3,11 +3,15 @@
 use super::{index::Entry, key, radix};
 use crate::operator::{
     error::Result,
-    record::{self, Record},
     region::{LOOKAHEAD, Region},
     spill::{Spill, Writer},
     workspace::Workspace,
 };
+use crate::record::{self, Record};
+
+/// A prefetch holds the processor up until its address is translated. So a scan first asks for the starts of so
+/// many records together, further ahead, and their translations overlap.
+const FAR_GROUP: usize = 4;
 
 /// Records in input order, and an index to them.
 pub(super) struct Buffer {
@@ -85,6 +89,15 @@ impl Scan {
         &self.records
     }
 
+    /// At most `limit` bytes of the first key and of the last, if there are records.
+    pub fn outer_keys(&self, limit: usize) -> Option<[Vec<u8>; 2]> {
+        let key = |number| {
+            let at = self.index.item::<Entry>(number).at as usize;
+            self.records.key_part(at, 0, limit, &mut Vec::new()).to_vec()
+        };
+        Some([0, self.len.checked_sub(1)?].map(key))
+    }
+
     #[inline(always)]
     pub fn next<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Option<Record<'a>> {
         self.advance().map(|at| self.records.record(at, scratch))
@@ -93,6 +106,10 @@ impl Scan {
     /// Steps to the next record and returns its address.
     #[inline(always)]
     pub fn advance(&mut self) -> Option<usize> {
+        if self.next.is_multiple_of(FAR_GROUP) && self.next + 2 * LOOKAHEAD + FAR_GROUP <= self.len {
+            let far: [Entry; FAR_GROUP] = self.index.item((self.next + 2 * LOOKAHEAD) / FAR_GROUP);
+            far.iter().for_each(|entry| self.records.prefetch_item::<u8>(entry.at as usize));
+        }
         if self.next + LOOKAHEAD < self.len {
             let ahead: Entry = self.index.item(self.next + LOOKAHEAD);
             self.records.prefetch(ahead.at as usize, self.average_bytes);

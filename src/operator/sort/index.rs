@@ -6,10 +6,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::key::{self, PREFIX_BYTES};
 use crate::arena::prefetch;
-use crate::operator::{
-    record::HEADER_BYTES,
-    region::{LOOKAHEAD, Region},
-};
+use crate::operator::region::{LOOKAHEAD, Region};
+use crate::record::HEADER_BYTES;
 
 /// How far one pass looks for bytes that all keys share. A bound keeps a pass that finds none cheap.
 const SHARED_STEP_BYTES: usize = 256;
@@ -21,6 +19,37 @@ pub(super) struct Entry {
     pub prefix: u64,
     /// The record's address.
     pub at: u64,
+}
+
+/// Entries whose keys share their first `depth` bytes, and whose prefixes start there.
+pub(super) struct Group {
+    pub range: Range<usize>,
+    pub depth: usize,
+}
+
+/// The bits in which any of `entries` differs from `prefix`.
+#[inline]
+pub(super) fn differing_bits(entries: &[Entry], prefix: u64) -> u64 {
+    entries.iter().fold(0, |bits, entry| bits | entry.prefix ^ prefix)
+}
+
+/// The bits of a prefix by which one pass sorts.
+#[derive(Clone, Copy)]
+pub(super) struct Digit {
+    pub shift: u32,
+    mask: usize,
+}
+
+impl Digit {
+    /// The `width` bits from the most significant of the `differing` ones down.
+    pub fn leading(differing: u64, width: u32) -> Self {
+        Self { shift: (u64::BITS - differing.leading_zeros()).saturating_sub(width), mask: (1 << width) - 1 }
+    }
+
+    #[inline]
+    pub fn of(self, entry: &Entry) -> usize {
+        (entry.prefix >> self.shift) as usize & self.mask
+    }
 }
 
 /// The pages of a region, seen as one array of entries.
@@ -35,6 +64,10 @@ impl<'a> Entries<'a> {
         let per_page = region.page_bytes() / size_of::<Entry>();
         let pages = region.pages_mut().take(len.div_ceil(per_page)).map(bytemuck::cast_slice_mut).collect();
         Self { pages, shift: per_page.ilog2() }
+    }
+
+    pub fn get(&self, index: usize) -> Entry {
+        self.pages[index >> self.shift][index & ((1 << self.shift) - 1)]
     }
 
     #[inline]
@@ -123,7 +156,7 @@ impl<'a> Keys<'a> {
                 prefetch_key(self.records, chunk.get(i + LOOKAHEAD), depth);
                 let part = self.records.key_part(entry.at as usize, depth, shared.len(), other);
                 if part != shared {
-                    shared = &shared[..shared.iter().zip(part).take_while(|(a, b)| a == b).count()];
+                    shared = &shared[..key::shared_len(shared, part)];
                 }
                 if shared.is_empty() {
                     return 0;

@@ -12,11 +12,13 @@ pub(super) const END: u64 = u64::MAX;
 /// The first bytes of `key`, then its length or [`CONTINUES`]. Unequal prefixes order as their keys do.
 #[inline]
 pub(super) fn prefix(key: &[u8]) -> u64 {
-    match key.first_chunk() {
-        Some(&word) => u64::from_be_bytes(word) & !0xff | u64::from(CONTINUES),
-        None => {
-            (0..).zip(key).fold(key.len() as u64, |word, (i, &byte)| word | u64::from(byte) << (56 - 8 * i))
-        }
+    let (len, half) = (key.len() as u64, |bytes: &[u8; 4]| u64::from(u32::from_be_bytes(*bytes)));
+    if let Some(&word) = key.first_chunk() {
+        u64::from_be_bytes(word) & !0xff | u64::from(CONTINUES)
+    } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        half(first) << 32 | half(last) << (64 - 8 * len) | len
+    } else {
+        (0..).zip(key).fold(len, |word, (i, &byte)| word | u64::from(byte) << (56 - 8 * i))
     }
 }
 
@@ -24,4 +26,9 @@ pub(super) fn prefix(key: &[u8]) -> u64 {
 #[inline]
 pub(super) fn continues(prefix: u64) -> bool {
     prefix as u8 == CONTINUES
+}
+
+/// How many bytes two keys start with alike.
+pub(super) fn shared_len(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }

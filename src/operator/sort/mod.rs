@@ -3,9 +3,11 @@
 mod buffer;
 mod index;
 mod key;
+mod leaf;
 mod merge;
 mod radix;
 mod sorter;
+mod source;
 
 pub(super) use sorter::{Cursor, Sorter};
 

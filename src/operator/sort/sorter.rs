@@ -7,18 +7,21 @@ use std::{
 
 use super::{
     buffer::{Buffer, Scan},
+    key,
     merge::Merge,
 };
 use crate::operator::{
     Phase, TempFile,
     error::Result,
-    record::Record,
     spill::{Spill, Writer},
     workspace::Workspace,
 };
+use crate::record::Record;
 
 /// Runs are merged early when there are this many, so that their list does not grow with the data.
 const MAX_RUNS: usize = 1024;
+/// The most bytes that a merge skips because all keys start with them.
+const MAX_SHARED_BYTES: usize = 1024;
 
 struct Run {
     spill: Spill,
@@ -33,11 +36,13 @@ pub(in crate::operator) struct Sorter {
     runs: Vec<Run>,
     /// The runs of a level share a file, which goes when the last of them has been merged.
     files: Vec<Weak<TempFile>>,
+    /// What the keys of all runs start with, such as the site in URLs. Merges compare what follows it.
+    shared: Vec<u8>,
 }
 
 impl Sorter {
     pub fn new(workspace: &mut Workspace) -> Self {
-        Self { buffer: Buffer::new(workspace), runs: Vec::new(), files: Vec::new() }
+        Self { buffer: Buffer::new(workspace), runs: Vec::new(), files: Vec::new(), shared: Vec::new() }
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -64,6 +69,7 @@ impl Sorter {
         }
         workspace.progress.enter(Phase::Sorting);
         let (scan, spare) = buffer.sort(workspace)?;
+        self.note_shared(&scan);
         workspace.progress.enter(Phase::Spilling);
         let spill = scan.write(self.new_spill(0, bytes, workspace)?, spare, workspace)?;
         self.runs.push(Run { spill, level: 0 });
@@ -94,7 +100,7 @@ impl Sorter {
             let level = self.runs[first..first + count].iter().fold(0, |level, run| level.max(run.level + 1));
 
             let runs = self.runs.drain(first..first + count).map(|run| run.spill).collect();
-            let mut merge = Merge::open(runs, None, pages, workspace)?;
+            let mut merge = Merge::open(runs, None, self.shared.len(), pages, workspace)?;
             let buffer = workspace.region(workspace.io_pages());
             let mut writer = Writer::new(self.new_spill(level, bytes, workspace)?, buffer);
             let mut scratch = Vec::new();
@@ -124,17 +130,27 @@ impl Sorter {
         let source = if self.runs.is_empty() {
             Source::Memory(scan)
         } else {
+            self.note_shared(&scan);
             let runs = self.runs.drain(..).map(|run| run.spill).collect();
-            Source::Runs(Merge::open(runs, has_records.then_some(scan), pages, workspace)?)
+            Source::Runs(Merge::open(runs, has_records.then_some(scan), self.shared.len(), pages, workspace)?)
         };
         Ok(Cursor { source, scratch: Vec::new() })
+    }
+
+    /// Takes account of the keys of the next run. They lie between its first and its last.
+    fn note_shared(&mut self, next: &Scan) {
+        let Some([first, last]) = next.outer_keys(MAX_SHARED_BYTES) else { return };
+        if self.runs.is_empty() {
+            self.shared.clone_from(&first);
+        }
+        self.shared.truncate(key::shared_len(&self.shared, &first).min(key::shared_len(&first, &last)));
     }
 
     fn new_spill(&mut self, level: usize, bytes: u64, workspace: &Workspace) -> Result<Spill> {
         self.files.resize(self.files.len().max(level + 1), Weak::new());
         let file = self.files[level].upgrade().map_or_else(|| workspace.create_file(), Ok)?;
         self.files[level] = Arc::downgrade(&file);
-        Spill::with_capacity(file, bytes)
+        Ok(Spill::expecting(file, bytes))
     }
 }
 

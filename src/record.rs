@@ -1,18 +1,15 @@
-//! How a record is laid out, in pages and in spill files alike: two lengths, the key, the value.
+//! How a record is laid out, in pages, spill files and network buffers alike: two lengths, the key, the value.
 
 use std::cmp::Ordering;
-
-/// The most bytes that a record's key and value may have together.
-pub const MAX_RECORD_BYTES: usize = 16 << 20;
 
 /// A key and its value.
 pub type Record<'a> = (&'a [u8], &'a [u8]);
 
-pub(super) const HEADER_BYTES: usize = 8;
+pub(crate) const HEADER_BYTES: usize = 8;
 
 /// The lengths that stand before a record.
 #[derive(Clone, Copy)]
-pub(super) struct Header {
+pub(crate) struct Header {
     pub key_len: usize,
     pub value_len: usize,
 }
@@ -43,13 +40,13 @@ impl Header {
 
 /// The bytes that `record` takes, header included.
 #[inline]
-pub(super) fn size(record: Record) -> usize {
+pub(crate) fn size(record: Record) -> usize {
     Header::of(record).size()
 }
 
 /// The record at the start of `bytes`, if all of it is there.
 #[inline]
-pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
+pub(crate) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
     let (header, rest) = bytes.split_first_chunk()?;
     let Header { key_len, value_len } = Header::decode(*header);
     Some(rest.get(..key_len + value_len)?.split_at(key_len))
@@ -57,7 +54,7 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
 
 /// Most keys are a word or two, for which a call to `memcmp` costs more than the comparing.
 #[inline(always)]
-pub(super) fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
+pub(crate) fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
     let words = |key: &[u8]| Some([*key.first_chunk()?, *key.last_chunk()?].map(u64::from_be_bytes));
     match (words(a), words(b)) {
         (Some(x), Some(y)) if a.len() == b.len() && a.len() <= 16 => (x[0], x[1]).cmp(&(y[0], y[1])),

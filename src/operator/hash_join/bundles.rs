@@ -1,0 +1,94 @@
+//! The spilled partitions while the probe side arrives.
+//!
+//! Many partitions keep each small enough for memory, but writing to many at once is slow. When the build side
+//! has ended their sizes are known, so small ones are bundled, and share one spill of probe records.
+
+use std::sync::Arc;
+
+use super::{
+    build::Keys,
+    spilled::Pair,
+    table::{Hash, table_bytes},
+};
+use crate::{
+    operator::{
+        error::Result,
+        spill::{Spill, Writer},
+        workspace::Workspace,
+    },
+    record::Record,
+};
+
+/// The largest table that partitions are bundled into. Lookups in a larger one miss the cache.
+const MAX_TABLE_BYTES: usize = 8 << 20;
+
+struct Bundle {
+    build: Spill,
+    build_records: usize,
+    splittable: bool,
+    probe: Writer,
+}
+
+pub(super) struct Bundles {
+    bundles: Vec<Bundle>,
+    /// For each partition that is not in the table, its keys and its bundle.
+    partitions: Vec<Option<(Keys, usize)>>,
+}
+
+impl Bundles {
+    pub fn new(partitions: usize) -> Self {
+        Self { bundles: Vec::new(), partitions: vec![None; partitions] }
+    }
+
+    /// Ends the build side of partition `number`, which has so many `records`.
+    pub fn add(
+        &mut self,
+        number: usize,
+        writer: Writer,
+        records: usize,
+        keys: Keys,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let (build, buffer) = writer.finish(workspace)?;
+        let limit = MAX_TABLE_BYTES.min(workspace.held_pages() * workspace.page_bytes() / 2) as u64;
+        let has_room = |bundle: &&mut Bundle| {
+            table_bytes(bundle.build.len() + build.len(), bundle.build_records + records) <= limit
+        };
+        if let Some(bundle) = self.bundles.last_mut().filter(has_room) {
+            bundle.build.chain(build);
+            bundle.build_records += records;
+            bundle.splittable = true;
+            bundle.probe.widen(buffer, workspace);
+        } else {
+            let probe = Writer::new(Spill::new(Arc::clone(build.file())), buffer);
+            self.bundles.push(Bundle { build, build_records: records, splittable: keys.many, probe });
+        }
+        self.partitions[number] = Some((keys, self.bundles.len() - 1));
+        Ok(())
+    }
+
+    /// Says whether a probe record is of a spilled partition. It is then spilled too, or dropped as unmatched.
+    #[inline(always)]
+    pub fn take(&mut self, hash: Hash, record: Record, workspace: &Workspace) -> Result<bool> {
+        let Some((keys, bundle)) = self.partitions[hash.partition(self.partitions.len())] else {
+            return Ok(false);
+        };
+        if keys.may_contain(hash) {
+            self.bundles[bundle].probe.push(record, workspace)?;
+        }
+        Ok(true)
+    }
+
+    /// Gives all pages back, and returns what remains to be joined.
+    pub fn finish(self, depth: usize, workspace: &mut Workspace) -> Result<Vec<Pair>> {
+        let mut pairs = Vec::new();
+        for Bundle { build, build_records, splittable, probe } in self.bundles {
+            let (probe, buffer) = probe.finish(workspace)?;
+            workspace.recycle([buffer]);
+            if probe.len() > 0 {
+                pairs.push(Pair { build, build_records, probe, splittable, depth });
+            }
+        }
+        Ok(pairs)
+    }
+}
