@@ -55,9 +55,12 @@ pub(crate) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
 /// Most keys are a word or two, for which a call to `memcmp` costs more than the comparing.
 #[inline(always)]
 pub(crate) fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
-    let words = |key: &[u8]| Some([*key.first_chunk()?, *key.last_chunk()?].map(u64::from_be_bytes));
+    let words = |key: &[u8]| {
+        let [first, last] = [*key.first_chunk()?, *key.last_chunk()?].map(u64::from_be_bytes);
+        Some(u128::from(first) << 64 | u128::from(last))
+    };
     match (words(a), words(b)) {
-        (Some(x), Some(y)) if a.len() == b.len() && a.len() <= 16 => (x[0], x[1]).cmp(&(y[0], y[1])),
+        (Some(x), Some(y)) if a.len() == b.len() && a.len() <= 16 => x.cmp(&y),
         _ => a.cmp(b),
     }
 }

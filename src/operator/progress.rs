@@ -19,7 +19,7 @@ pub enum Phase {
     Reading,
     /// Sorting the records in memory.
     Sorting,
-    /// Writing a sorted run.
+    /// Sorting a run and writing it.
     Spilling,
     /// Merging runs into longer ones.
     Merging,

@@ -26,14 +26,24 @@ pub struct Resources {
     pub max_pages: usize,
     /// Where it counts. Keep a clone to watch it, and give each operator its own.
     pub progress: Progress,
+    /// The counters of operators that the same producer feeds. While one spills, that producer waits, so a
+    /// sort that would soon spill anyway does so at the same time.
+    pub peers: Vec<Progress>,
     /// Keep a clone to stop it.
     pub cancel: Cancel,
 }
 
 impl Resources {
-    /// Resources with no page cap, fresh counters and a flag of their own.
+    /// Resources with no page cap, no peers, fresh counters and a flag of their own.
     pub fn new(owner: Owner, temp: TempSpace) -> Self {
-        Self { owner, temp, max_pages: usize::MAX, progress: Progress::default(), cancel: Cancel::default() }
+        Self {
+            owner,
+            temp,
+            max_pages: usize::MAX,
+            progress: Progress::default(),
+            peers: Vec::new(),
+            cancel: Cancel::default(),
+        }
     }
 }
 
@@ -63,6 +73,7 @@ impl Minimum {
 /// A region therefore goes back through [`recycle`](Self::recycle), unless the operator ends.
 pub(super) struct Workspace {
     pub progress: Progress,
+    peers: Vec<Progress>,
     cancel: Cancel,
     ended: Cell<bool>,
     owner: Owner,
@@ -79,7 +90,7 @@ pub(super) struct Workspace {
 
 impl Workspace {
     pub fn new(resources: Resources, minimum: Minimum, phase: Phase) -> Result<Self> {
-        let Resources { owner, temp, max_pages, progress, cancel } = resources;
+        let Resources { owner, temp, max_pages, progress, peers, cancel } = resources;
         let (held_pages, page_bytes) = (minimum.for_small_records(), owner.manager().page_size());
         if max_pages < held_pages {
             let detail = format!(
@@ -95,6 +106,7 @@ impl Workspace {
         let addressable = usize::try_from((1u64 << ADDRESS_BITS) / page_bytes as u64).unwrap_or(usize::MAX);
         Ok(Self {
             progress,
+            peers,
             cancel,
             ended: Cell::new(false),
             temp,
@@ -128,6 +140,13 @@ impl Workspace {
     /// Fails all later calls, so that what is left after an error is never taken for a whole result.
     pub fn end(&self) {
         self.ended.set(true);
+    }
+
+    /// Whether a buffer of `bytes` is best spilled now, beside a peer's. Never one that might still fit.
+    pub fn should_spill_with_peers(&self, bytes: usize) -> bool {
+        self.progress.spilled_bytes() > 0
+            && 2 * bytes > self.held_pages * self.page_bytes()
+            && self.peers.iter().any(|peer| peer.phase() == Phase::Spilling)
     }
 
     /// Counts a result that is about to be handed out.

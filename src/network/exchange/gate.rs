@@ -2,10 +2,8 @@
 
 use std::{future::poll_fn, sync::Arc};
 
-use super::{HEADER_BYTES, Interrupt, Stop, Stopwatch, inbox::Inbox};
-
-/// The most buffers that go back together. A blocked producer is then woken once for all of them.
-const RELEASE_BATCH: usize = 4;
+use super::{Interrupt, Stop, Stopwatch, WAKE_BATCH, inbox::Inbox};
+use crate::record::{self, HEADER_BYTES, Header};
 
 /// Where one consumer reads. Each producer's records come in the order in which they were written.
 pub(crate) struct InputGate {
@@ -34,41 +32,26 @@ impl InputGate {
             while !unfinished.is_empty() && !bytes.is_empty() {
                 // Once to complete the header, and once more for the rest that it announces.
                 let size =
-                    lengths(unfinished).map_or(HEADER_BYTES, |(key, value)| HEADER_BYTES + key + value);
+                    unfinished.first_chunk().map_or(HEADER_BYTES, |&header| Header::decode(header).size());
                 let (part, rest) = bytes.split_at((size - unfinished.len()).min(bytes.len()));
                 unfinished.extend_from_slice(part);
                 bytes = rest;
-                if let Some((key, value, _)) = split_record(unfinished) {
+                if let Some((key, value)) = record::parse(unfinished) {
                     take(key, value)?;
                     unfinished.clear();
                 }
             }
-            while let Some((key, value, rest)) = split_record(bytes) {
+            while let Some((key, value)) = record::parse(bytes) {
                 take(key, value)?;
-                bytes = rest;
+                bytes = &bytes[record::size((key, value))..];
             }
             unfinished.extend_from_slice(bytes);
             read.push(delivery);
             // Sooner when little is queued, so that the producer refills them before that runs out.
-            if read.len() >= self.inbox.queued().min(RELEASE_BATCH) {
+            if read.len() >= self.inbox.queued().min(WAKE_BATCH) {
                 read.drain(..).for_each(|delivery| self.inbox.release(delivery));
             }
         }
         Ok(())
     }
-}
-
-#[inline]
-fn lengths(bytes: &[u8]) -> Option<(usize, usize)> {
-    let header = u64::from_le_bytes(*bytes.first_chunk()?);
-    Some((header as u32 as usize, (header >> 32) as usize))
-}
-
-/// The first record's key and value, and what follows them, if all of the record is there.
-#[inline]
-fn split_record(bytes: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
-    let (key_len, value_len) = lengths(bytes)?;
-    let (key, rest) = bytes[HEADER_BYTES..].split_at_checked(key_len)?;
-    let (value, rest) = rest.split_at_checked(value_len)?;
-    Some((key, value, rest))
 }

@@ -5,6 +5,7 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
+use super::WAKE_BATCH;
 use crate::{
     network::{Buffer, ExclusiveBuffers, LocalPool},
     sync::{Mutex, lock},
@@ -57,19 +58,28 @@ impl Inbox {
         Self { state: Mutex::new(state), floating, exclusive }
     }
 
+    /// Wakes the consumer only if enough has come together, or the channel has run out of credit.
     pub fn send(&self, channel: usize, buffer: Buffer) {
-        self.notify(|state| match &mut state.channels[channel] {
-            None => state.received.push_back(Delivery { channel, buffer, origin: Origin::Producer }),
-            Some(remote) => {
-                remote.backlog.push_back(buffer);
-                self.transfer(state, channel);
+        self.wake_if(|state| {
+            match &mut state.channels[channel] {
+                None => state.received.push_back(Delivery { channel, buffer, origin: Origin::Producer }),
+                Some(remote) => remote.backlog.push_back(buffer),
             }
+            !self.transfer(state, channel) || state.received.len() >= WAKE_BATCH
         });
+    }
+
+    /// Wakes the consumer if it has anything to read. A producer calls this before it waits.
+    pub fn wake(&self) {
+        self.wake_if(|state| !state.received.is_empty());
     }
 
     /// Says that one producer has sent everything.
     pub fn close_channel(&self) {
-        self.notify(|state| state.open_channels -= 1);
+        self.wake_if(|state| {
+            state.open_channels -= 1;
+            true
+        });
     }
 
     /// The next buffer, or `None` at the end. When none is [`queued`](Self::queued), all before must have been released.
@@ -126,10 +136,9 @@ impl Inbox {
         true
     }
 
-    fn notify(&self, change: impl FnOnce(&mut State)) {
+    fn wake_if(&self, change: impl FnOnce(&mut State) -> bool) {
         let mut state = lock(&self.state);
-        change(&mut state);
-        let consumer = state.consumer.take();
+        let consumer = if change(&mut state) { state.consumer.take() } else { None };
         drop(state);
         consumer.into_iter().for_each(Waker::wake);
     }

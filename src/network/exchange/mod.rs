@@ -28,8 +28,8 @@ pub(crate) use waiting::{Stop, Stopwatch};
 
 use crate::Refusal;
 
-/// Before each record stand the lengths of its key and its value.
-const HEADER_BYTES: usize = 8;
+/// How many buffers a producer or consumer hands over before it wakes the other, which costs more than reading one.
+const WAKE_BATCH: usize = 4;
 
 /// Why records stopped flowing.
 #[derive(Debug)]

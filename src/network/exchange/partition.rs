@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::{Interrupt, Stop, Stopwatch, inbox::Inbox};
-use crate::network::{Buffer, LocalPool};
+use crate::{
+    network::{Buffer, LocalPool},
+    record::Header,
+};
 
 /// Where one producer writes. Consumers see the end only after [`finish`](Self::finish).
 pub(crate) struct ResultPartition {
@@ -16,7 +19,7 @@ pub(crate) struct ResultPartition {
 }
 
 struct Subpartition {
-    /// Neither empty nor full.
+    /// Never empty.
     filling: Option<Buffer>,
     inbox: Arc<Inbox>,
 }
@@ -35,27 +38,26 @@ impl ResultPartition {
     }
 
     /// Writes a record for one consumer, and blocks while the pool is dry. Key and value are each below 4 GiB.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, consumer: usize, key: &[u8], value: &[u8]) -> Result<(), Interrupt> {
-        let header = (key.len() as u64 | (value.len() as u64) << 32).to_le_bytes();
+        let header = Header::of((key, value)).encode();
         if let Some(buffer) = &mut self.subpartitions[consumer].filling {
-            let mut buffer = buffer.view_mut();
-            if header.len() + key.len() + value.len() < buffer.remaining() {
-                buffer.append(&header);
-                buffer.append(key);
-                buffer.append(value);
+            let buffer = buffer.view_mut();
+            let end = buffer.view().written().len();
+            if buffer.try_put(end, [&header, key, value]) {
                 return Ok(());
             }
         }
         [&header, key, value].into_iter().try_for_each(|part| self.write_across(consumer, part))
     }
 
-    /// Sends the buffers that are partly filled.
+    /// Sends the buffers that are partly filled. A consumer may sleep on a few buffers until this is called.
     pub fn flush(&mut self) {
         for Subpartition { filling, inbox } in &mut self.subpartitions {
             if let Some(buffer) = filling.take() {
                 inbox.send(self.channel, buffer);
             }
+            inbox.wake();
         }
     }
 
@@ -64,6 +66,7 @@ impl ResultPartition {
         self.subpartitions.iter().for_each(|subpartition| subpartition.inbox.close_channel());
     }
 
+    #[cold]
     fn write_across(&mut self, consumer: usize, mut bytes: &[u8]) -> Result<(), Interrupt> {
         while !bytes.is_empty() {
             let mut buffer =
@@ -84,7 +87,10 @@ impl ResultPartition {
         loop {
             match self.pool.try_request(subpartition)? {
                 Some(buffer) => return Ok(buffer),
-                None => self.blocked.time(|| self.stop.wait(self.pool.available()))?,
+                None => {
+                    self.subpartitions.iter().for_each(|subpartition| subpartition.inbox.wake());
+                    self.blocked.time(|| self.stop.wait(self.pool.available()))?;
+                }
             }
         }
     }

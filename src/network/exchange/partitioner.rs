@@ -4,6 +4,8 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
+use crate::record::compare_keys;
+
 /// A key, and a position in the input that orders the records of that key.
 type Bound = (Vec<u8>, u64);
 
@@ -24,7 +26,7 @@ impl Partitioner {
         Self::Range { bounds: bounds.collect() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn select(&self, key: &[u8], position: u64) -> usize {
         match *self {
             Self::Hash { consumers: 1 } => 0,
@@ -32,7 +34,7 @@ impl Partitioner {
                 (((FixedState::default().hash_one(key) >> 32) * consumers as u64) >> 32) as usize
             }
             Self::Range { ref bounds } => {
-                bounds.partition_point(|(bound, at)| (&**bound, *at) <= (key, position))
+                bounds.partition_point(|(bound, at)| compare_keys(bound, key).then(at.cmp(&position)).is_le())
             }
             Self::Rebalance { consumers } => (position % consumers as u64) as usize,
         }

@@ -52,6 +52,9 @@ impl Buffer {
 
     #[cold]
     fn grow(&mut self, size: usize, workspace: &mut Workspace) -> bool {
+        if workspace.should_spill_with_peers(self.records.len() + 2 * self.index.len()) {
+            return false;
+        }
         let (records, index) = (self.records.len() + size, self.index.len() + size_of::<Entry>());
         let fits = workspace.reserve(&mut self.records, records)
             && workspace.reserve(&mut self.second, index)

@@ -67,10 +67,9 @@ impl Sorter {
             buffer.recycle(workspace);
             return Ok(());
         }
-        workspace.progress.enter(Phase::Sorting);
+        workspace.progress.enter(Phase::Spilling);
         let (scan, spare) = buffer.sort(workspace)?;
         self.note_shared(&scan);
-        workspace.progress.enter(Phase::Spilling);
         let spill = scan.write(self.new_spill(0, bytes, workspace)?, spare, workspace)?;
         self.runs.push(Run { spill, level: 0 });
         Ok(())

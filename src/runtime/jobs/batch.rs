@@ -16,25 +16,21 @@ use super::{
 use crate::{
     MemorySize,
     network::exchange::{Partitioner, needing_also},
-    operator::{ExternalSort, HashJoin, Resources, SortMergeJoin},
+    operator::{ExternalSort, HashJoin, Progress, Resources, SortMergeJoin},
 };
-
-/// Keys that are sampled for each range. A range is then within about a tenth of its fair size.
-const SAMPLES_PER_RANGE: usize = 100;
 
 pub(super) fn sort(context: &Context, request: &SortRequest, input: Arc<Dataset>) -> Result<Admitted> {
     let input = input.keyed_by(&request.key, request.key_type)?;
     let surprise = input.surprise().filter(|_| request.key_type.is_none());
     let description = format!("sort {}{}", input.describe(), surprise.unwrap_or_default());
     let goal = Goal::Rows(input.dataset.about.rows, input.key_type());
-    let header = input.dataset.header.clone();
+    let header = input.dataset.table.header.clone();
 
     let mut batch =
         Batch::new(context, request.parallelism, request.slot.as_deref(), request.managed_memory)?;
     let ranges = batch.parallelism;
-    let source = batch.add_source("source", input, move |input| {
-        Ok(Partitioner::range(input.sample(if ranges > 1 { ranges * SAMPLES_PER_RANGE } else { 0 })?, ranges))
-    })?;
+    let source = batch
+        .add_source("source", input, move |input| Ok(Partitioner::range(input.sample(ranges)?, ranges)))?;
     let sorts = batch.add_operators("sort", ExternalSort::MIN_PAGES, |resources| {
         let mut sort = ExternalSort::new(resources)?;
         Ok(move |mut ports: Ports, output: &mut Part| {
@@ -61,7 +57,7 @@ pub(super) fn join(
     let right = right.keyed_by(&request.right_key, Some(key_type))?;
     let description = format!("join {} with {}", left.describe(), right.describe());
     let goal = Goal::Rows(left.dataset.about.rows + right.dataset.about.rows, key_type);
-    let header = [&left.dataset.header[..], &right.dataset.header].join(&b',');
+    let header = [&*left.dataset.table.header, &right.dataset.table.header].join(&b',');
     let builds_left = left.dataset.about.bytes <= right.dataset.about.bytes;
 
     let mut batch =
@@ -164,12 +160,16 @@ impl<'a> Batch<'a> {
         // Never below the minimum, so that a refusal comes from the slot, with its figures and holders.
         let max_pages = self.fair_pages.map_or(usize::MAX, |pages| pages.max(min_pages));
         let min_bytes = (min_pages * self.context.task_manager.config().segment_size) as u64;
+        let peers: Vec<_> = (0..self.parallelism).map(|_| Progress::default()).collect();
         self.graph.add(role, self.parallelism, |index, setup| -> Result<Body<TableWriter>> {
             let later_in_slot = self.fair_pages.map_or(0, |_| self.parallelism - index - 1) as u64;
+            let resources = setup.resources(&self.context.temp, &peers[index])?;
             let work =
-                prepare(setup.resources(&self.context.temp, max_pages)?).map_err(|error| match error {
-                    JobError::Refused(refusal) => needing_also(refusal, later_in_slot * min_bytes).into(),
-                    error => error,
+                prepare(Resources { max_pages, peers: peers.clone(), ..resources }).map_err(|error| {
+                    match error {
+                        JobError::Refused(refusal) => needing_also(refusal, later_in_slot * min_bytes).into(),
+                        error => error,
+                    }
                 })?;
             Ok(Box::new(move |_, ports, output| {
                 let mut part = output.part(index);

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     MemorySize, Name, SlotRequest, TaskEnvironment, TaskManager,
     network::exchange::{Booking, Edge, Endpoint, InputGate, ResultPartition, needing_also},
-    operator::{Resources, TempSpace},
+    operator::{Progress, Resources, TempSpace},
 };
 
 /// The most subtasks of one kind in a job.
@@ -214,13 +214,11 @@ pub(super) struct Setup<'a> {
 
 impl Setup<'_> {
     /// What the task's operator runs with.
-    pub fn resources(&self, temp: &TempSpace, max_pages: usize) -> Result<Resources> {
+    pub fn resources(&self, temp: &TempSpace, progress: &Progress) -> Result<Resources> {
         Ok(Resources {
-            owner: self.environment.memory().owner(&self.task.name)?,
-            temp: temp.clone(),
-            max_pages,
-            progress: self.task.operator.get_or_init(Default::default).clone(),
+            progress: self.task.operator.get_or_init(|| progress.clone()).clone(),
             cancel: self.control.stop.flag.clone().into(),
+            ..Resources::new(self.environment.memory().owner(&self.task.name)?, temp.clone())
         })
     }
 }
@@ -249,7 +247,7 @@ mod tests {
         };
         let source = graph.add("source", 1, |_, _| Ok(Box::new(endless))).unwrap();
         let sinks = graph.add("sort", 2, |index, setup| {
-            let mut sort = ExternalSort::new(setup.resources(&context.temp, usize::MAX)?)?;
+            let mut sort = ExternalSort::new(setup.resources(&context.temp, &Progress::default())?)?;
             Ok(Box::new(move |_, mut ports, ()| {
                 ports.next_input().for_each(|key, value| {
                     assert_eq!(index, 0, "a bug");

@@ -232,7 +232,7 @@ impl Job {
             slots: slots.into_iter().cloned().collect(),
             operators,
             tasks: self.tasks.iter().map(|task| task.snapshot()).collect(),
-            output_bytes: end.and_then(|end| lock(&end.output).as_ref().map(Table::bytes)),
+            output_bytes: end.and_then(|end| lock(&end.output).as_ref().map(|table| table.bytes)),
             error: error.map(JobError::to_string),
             error_code: error.map(JobError::code),
             refusal: if let Some(JobError::Refused(refusal)) = error { Some(refusal.clone()) } else { None },

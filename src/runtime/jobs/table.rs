@@ -14,18 +14,21 @@ use crate::{
 /// How much is written or read at a time. More falls out of the cache.
 pub(super) const BLOCK_BYTES: usize = 256 << 10;
 
-/// Blocks of whole rows. The header is the first block.
+/// A block that is at most this short of [`BLOCK_BYTES`] is padded. The page cache takes aligned writes quickest.
+const MAX_PADDING_BYTES: usize = BLOCK_BYTES / 64;
+
+/// A header, and blocks of whole rows.
 #[derive(Clone)]
 pub(super) struct Table {
+    /// Without its line end.
+    pub header: Arc<[u8]>,
     file: Arc<TempFile>,
     pub blocks: Arc<[Range<u64>]>,
+    /// The size as a CSV file.
+    pub bytes: u64,
 }
 
 impl Table {
-    pub fn bytes(&self) -> u64 {
-        self.file.len()
-    }
-
     pub fn read(&self, block: &Range<u64>, buffer: &mut Vec<u8>) -> Result<(), TempError> {
         buffer.resize((block.end - block.start) as usize, 0);
         self.file.read_exact_at(buffer, block.start)
@@ -33,7 +36,10 @@ impl Table {
 }
 
 /// A table that several tasks write, each a part of its own. It takes one file however many they are.
-pub(super) struct TableWriter(Mutex<Written>);
+pub(super) struct TableWriter {
+    header: Arc<[u8]>,
+    written: Mutex<Written>,
+}
 
 struct Written {
     file: TempFile,
@@ -43,9 +49,8 @@ struct Written {
 
 impl TableWriter {
     pub fn new(temp: &TempSpace, header: &[u8]) -> Result<Self, TempError> {
-        let writer = Self(Mutex::new(Written { file: temp.create()?, blocks: Vec::new() }));
-        writer.append(0, &[header, b"\n"].concat())?;
-        Ok(writer)
+        let written = Mutex::new(Written { file: temp.create()?, blocks: Vec::new() });
+        Ok(Self { header: header.into(), written })
     }
 
     pub fn part(&self, number: usize) -> Part<'_> {
@@ -54,16 +59,26 @@ impl TableWriter {
 
     /// The parts in the order of their numbers.
     pub fn finish(self) -> Table {
-        let Written { file, mut blocks } = self.0.into_inner().unwrap_or_else(|poison| poison.into_inner());
+        let Written { file, mut blocks } =
+            self.written.into_inner().unwrap_or_else(|poison| poison.into_inner());
         blocks.sort_by_key(|&(part, _)| part);
-        Table { file: Arc::new(file), blocks: blocks.into_iter().map(|(_, block)| block).collect() }
+        let blocks: Arc<[_]> = blocks.into_iter().map(|(_, block)| block).collect();
+        let bytes =
+            blocks.iter().fold(self.header.len() as u64 + 1, |bytes, block| bytes + block.end - block.start);
+        Table { header: self.header, file: Arc::new(file), blocks, bytes }
     }
 
-    fn append(&self, part: usize, block: &[u8]) -> Result<(), TempError> {
-        let written = &mut *lock(&self.0);
+    /// Writes `block` and empties it.
+    fn append(&self, part: usize, block: &mut Vec<u8>) -> Result<(), TempError> {
+        let len = block.len();
+        if (BLOCK_BYTES - MAX_PADDING_BYTES..BLOCK_BYTES).contains(&len) {
+            block.resize(BLOCK_BYTES, 0);
+        }
+        let written = &mut *lock(&self.written);
         let start = written.file.len();
         written.file.append(block)?;
-        written.blocks.push((part, start..written.file.len()));
+        written.blocks.push((part, start..start + len as u64));
+        block.clear();
         Ok(())
     }
 }
@@ -77,7 +92,7 @@ pub(super) struct Part<'a> {
 
 impl Part<'_> {
     /// Adds a row, which is `pieces` end to end.
-    #[inline]
+    #[inline(always)]
     pub fn push<const N: usize>(&mut self, pieces: [&[u8]; N]) -> Result<(), TempError> {
         if self.block.len() + pieces.iter().map(|piece| piece.len()).sum::<usize>() >= BLOCK_BYTES {
             self.flush()?;
@@ -88,29 +103,26 @@ impl Part<'_> {
     }
 
     pub fn flush(&mut self) -> Result<(), TempError> {
-        if !self.block.is_empty() {
-            self.table.append(self.number, &self.block)?;
-            self.block.clear();
-        }
-        Ok(())
+        if self.block.is_empty() { Ok(()) } else { self.table.append(self.number, &mut self.block) }
     }
 }
 
 /// A CSV file with a header, in pieces. It stays readable after its job or dataset has been removed.
 pub struct Download {
     table: Table,
-    next_block: usize,
+    /// The header is piece 0, and each block is one.
+    next_piece: usize,
     _turn: super::Turn,
 }
 
 impl Download {
     pub(super) fn new(table: Table, turn: super::Turn) -> Self {
-        Self { table, next_block: 0, _turn: turn }
+        Self { table, next_piece: 0, _turn: turn }
     }
 
     /// The size of the whole file.
     pub fn bytes(&self) -> u64 {
-        self.table.bytes()
+        self.table.bytes
     }
 }
 
@@ -118,8 +130,11 @@ impl Iterator for Download {
     type Item = Result<Vec<u8>, TempError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (block, mut piece) = (self.table.blocks.get(self.next_block)?, Vec::new());
-        self.next_block += 1;
+        self.next_piece += 1;
+        let Some(number) = self.next_piece.checked_sub(2) else {
+            return Some(Ok([&*self.table.header, b"\n"].concat()));
+        };
+        let (block, mut piece) = (self.table.blocks.get(number)?, Vec::new());
         Some(self.table.read(block, &mut piece).map(|()| piece))
     }
 }
@@ -150,23 +165,13 @@ pub(super) fn encode<'a>(fields: impl Iterator<Item = &'a [u8]>, row: &mut Vec<u
     count
 }
 
-/// The rows of a block, without their line ends.
-#[inline]
-pub(super) fn rows(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
-    iter::from_fn(move || {
-        let (row, rest) = block.split_at(find_unquoted(b'\n', block)?);
-        block = &rest[1..];
-        Some(row)
-    })
-}
-
 /// The fields of a row, still in their quotes.
-#[inline]
+#[inline(always)]
 pub(super) fn fields(row: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = Some(row);
     iter::from_fn(move || {
         let row = rest?;
-        let end = find_unquoted(b',', row).unwrap_or(row.len());
+        let end = find_unquoted_comma(row).unwrap_or(row.len());
         rest = row.get(end + 1..);
         Some(&row[..end])
     })
@@ -185,11 +190,11 @@ pub(super) fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
 }
 
 #[inline(always)]
-fn find_unquoted(wanted: u8, bytes: &[u8]) -> Option<usize> {
+fn find_unquoted_comma(bytes: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {
-        at += marks::find([wanted, b'"'], &bytes[at..])?;
-        if bytes[at] == wanted {
+        at += marks::find(*b",\"", &bytes[at..])?;
+        if bytes[at] == b',' {
             return Some(at);
         }
         at += marks::find(*b"\"", &bytes[at + 1..])? + 2;

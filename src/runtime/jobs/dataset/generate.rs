@@ -44,8 +44,7 @@ pub(in crate::runtime::jobs) fn generate(
     let mut random = SplitMix(request.seed.unwrap_or(0));
     let letters: Vec<_> =
         (0..PAYLOAD_STARTS + width as usize).map(|_| b'a' + random.below(26) as u8).collect();
-    let header = COLUMNS.join(",").into_bytes();
-    let writer = TableWriter::new(temp, &header)?;
+    let writer = TableWriter::new(temp, COLUMNS.join(",").as_bytes())?;
     let (mut part, mut numbers, mut evidence) =
         (writer.part(0), Vec::new(), vec![Evidence::default(); COLUMNS.len()]);
     for row in 0..rows {
@@ -69,13 +68,12 @@ pub(in crate::runtime::jobs) fn generate(
             name,
             columns,
             rows,
-            bytes: table.bytes(),
+            bytes: table.bytes,
             delimiter,
             header_line: 1,
             empty_rows: 0,
         },
         contents: column::conclude(evidence, delimiter, None),
-        header,
         table,
     })
 }

@@ -75,25 +75,24 @@ pub(in crate::runtime::jobs) fn read(
             "The file has no header. Send a CSV file as the raw body, as curl --data-binary @FILE does.",
         )
     };
-    let Body { mut part, header, header_line, evidence, rows, empty_rows, .. } =
-        body.ok_or_else(no_header)?;
+    let Body { mut part, header_line, evidence, rows, empty_rows, .. } = body.ok_or_else(no_header)?;
     part.flush()?;
     let table = file.into_inner().ok_or_else(no_header)?.finish();
-    let columns =
-        table::fields(&header).map(|name| String::from_utf8_lossy(&table::unquote(name)).into()).collect();
+    let columns = table::fields(&table.header)
+        .map(|name| String::from_utf8_lossy(&table::unquote(name)).into())
+        .collect();
     Ok(Dataset {
         about: DatasetSnapshot {
             id,
             name,
             columns,
             rows,
-            bytes: table.bytes(),
+            bytes: table.bytes,
             delimiter,
             header_line,
             empty_rows,
         },
         contents: column::conclude(evidence, delimiter, options.decimal_comma),
-        header,
         table,
     })
 }
