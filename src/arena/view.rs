@@ -35,7 +35,8 @@ fn copy(source: &[u8], target: &mut [u8]) {
     }
 
     match source.len() {
-        17.. => target.copy_from_slice(source),
+        33.. => target.copy_from_slice(source),
+        17.. => both_ends::<u128>(source, target),
         8.. => both_ends::<u64>(source, target),
         4.. => both_ends::<u32>(source, target),
         _ => source.iter().zip(target).for_each(|(from, to)| *to = *from),

@@ -33,9 +33,10 @@ impl Partitioner {
             Self::Hash { consumers } => {
                 (((FixedState::default().hash_one(key) >> 32) * consumers as u64) >> 32) as usize
             }
-            Self::Range { ref bounds } => {
-                bounds.partition_point(|(bound, at)| compare_keys(bound, key).then(at.cmp(&position)).is_le())
-            }
+            Self::Range { ref bounds } => bounds.partition_point(
+                #[inline(always)]
+                |(bound, at)| compare_keys(bound, key).then(at.cmp(&position)).is_le(),
+            ),
             Self::Rebalance { consumers } => (position % consumers as u64) as usize,
         }
     }

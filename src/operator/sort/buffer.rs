@@ -1,6 +1,10 @@
 //! The records of a sort that are in memory.
 
-use super::{index::Entry, key, radix};
+use super::{
+    index::{Entries, Entry, Group, Keys},
+    key::{self, Stem},
+    radix,
+};
 use crate::operator::{
     error::Result,
     region::{LOOKAHEAD, Region},
@@ -19,16 +23,29 @@ pub(super) struct Buffer {
     index: Region,
     /// The radix sort's second array, and afterwards the buffer through which a run is written.
     second: Region,
+    stem: Stem,
+    /// How many entries were made when the stem was longer, and need their prefixes anew.
+    stale: usize,
 }
 
 impl Buffer {
     pub fn new(workspace: &mut Workspace) -> Self {
-        Self { records: workspace.region(0), index: workspace.region(0), second: workspace.region(0) }
+        Self {
+            records: workspace.region(0),
+            index: workspace.region(0),
+            second: workspace.region(0),
+            stem: Stem::default(),
+            stale: 0,
+        }
     }
 
     /// The bytes of the records held.
     pub fn bytes(&self) -> usize {
         self.records.len()
+    }
+
+    pub fn stem(&self) -> &Stem {
+        &self.stem
     }
 
     /// How many pages [`sort`](Self::sort) will no longer need.
@@ -44,10 +61,21 @@ impl Buffer {
             if !self.grow(record::size(record), workspace) {
                 return false;
             }
+            if at == 0 {
+                self.stem = Stem::of(record.0);
+            }
             self.records.push(record);
         }
-        self.index.push_item(Entry { prefix: key::prefix(record.0), at });
+        let rest = self.stem.strip(record.0).unwrap_or_else(|| self.narrow_stem(record.0));
+        self.index.push_item(Entry { prefix: key::prefix(rest), at });
         true
+    }
+
+    #[cold]
+    fn narrow_stem<'a>(&mut self, key: &'a [u8]) -> &'a [u8] {
+        self.stem.narrow(key);
+        self.stale = self.index.len() / size_of::<Entry>();
+        &key[self.stem.bytes().len()..]
     }
 
     #[cold]
@@ -70,8 +98,11 @@ impl Buffer {
 
     /// Sorts the records, and returns them with the pages that are no longer needed.
     pub fn sort(mut self, workspace: &Workspace) -> Result<(Scan, Region)> {
-        radix::sort(&self.records, &mut self.index, &mut self.second, workspace)?;
-        let len = self.index.len() / size_of::<Entry>();
+        let (len, depth) = (self.index.len() / size_of::<Entry>(), self.stem.bytes().len());
+        let mut arrays = [Entries::new(&mut self.index, len), Entries::new(&mut self.second, len)];
+        let mut keys = Keys::new(&self.records);
+        arrays[0].chunks(0..self.stale).for_each(|chunk| keys.read_prefixes(chunk, depth));
+        radix::sort(arrays, Group { range: 0..len, depth }, keys, workspace)?;
         let average_bytes = self.records.len() / len.max(1);
         Ok((Scan { records: self.records, index: self.index, next: 0, len, average_bytes }, self.second))
     }
@@ -90,15 +121,6 @@ impl Scan {
     #[inline]
     pub fn records(&self) -> &Region {
         &self.records
-    }
-
-    /// At most `limit` bytes of the first key and of the last, if there are records.
-    pub fn outer_keys(&self, limit: usize) -> Option<[Vec<u8>; 2]> {
-        let key = |number| {
-            let at = self.index.item::<Entry>(number).at as usize;
-            self.records.key_part(at, 0, limit, &mut Vec::new()).to_vec()
-        };
-        Some([0, self.len.checked_sub(1)?].map(key))
     }
 
     #[inline(always)]

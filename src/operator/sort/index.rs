@@ -126,19 +126,18 @@ impl<'a> Keys<'a> {
                 break;
             }
         }
-        for chunk in group {
-            for i in 0..chunk.len() {
-                prefetch_key(self.records, chunk.get(i + LOOKAHEAD), depth);
-                let part = self.records.key_part(
-                    chunk[i].at as usize,
-                    depth,
-                    PREFIX_BYTES + 1,
-                    &mut self.scratch[0],
-                );
-                chunk[i].prefix = key::prefix(part);
-            }
-        }
+        group.iter_mut().for_each(|chunk| self.read_prefixes(chunk, depth));
         depth
+    }
+
+    /// Gives `entries` the prefixes that their keys have at `depth`.
+    pub fn read_prefixes(&mut self, entries: &mut [Entry], depth: usize) {
+        for i in 0..entries.len() {
+            prefetch_key(self.records, entries.get(i + LOOKAHEAD), depth);
+            let part =
+                self.records.key_part(entries[i].at as usize, depth, PREFIX_BYTES + 1, &mut self.scratch[0]);
+            entries[i].prefix = key::prefix(part);
+        }
     }
 
     /// Asks the cache for what [`deepen`](Self::deepen) will read first.

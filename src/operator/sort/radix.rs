@@ -10,24 +10,21 @@ use super::{
     key,
     leaf::{LEAF_ENTRIES, Leaf},
 };
-use crate::operator::{error::Result, region::Region, workspace::Workspace};
+use crate::operator::{error::Result, workspace::Workspace};
 
 /// The widest digit of a split. More buckets than this would thrash the cache.
 const SPLIT_BITS: u32 = 11;
 
-/// Sorts `index`, which points into `records`. `second` has at least as many pages as `index`.
+/// Sorts `all` entries of the first of two `arrays`.
 pub(super) fn sort(
-    records: &Region,
-    index: &mut Region,
-    second: &mut Region,
+    mut arrays: [Entries; 2],
+    all: Group,
+    mut keys: Keys,
     workspace: &Workspace,
 ) -> Result<()> {
-    let len = index.len() / size_of::<Entry>();
-    let mut arrays = [Entries::new(index, len), Entries::new(second, len)];
-    let mut keys = Keys::new(records);
     let mut leaf = Leaf::new();
     // Each group comes with the array that holds it now. Sorted entries end up in the first.
-    let mut pending = vec![(Group { range: 0..len, depth: 0 }, 0)];
+    let mut pending = vec![(all, 0)];
     while let Some((Group { range, depth }, side)) = pending.pop() {
         workspace.check()?;
         if range.len() <= LEAF_ENTRIES {

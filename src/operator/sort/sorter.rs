@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     buffer::{Buffer, Scan},
-    key,
+    key::Stem,
     merge::Merge,
 };
 use crate::operator::{
@@ -20,8 +20,6 @@ use crate::record::Record;
 
 /// Runs are merged early when there are this many, so that their list does not grow with the data.
 const MAX_RUNS: usize = 1024;
-/// The most bytes that a merge skips because all keys start with them.
-const MAX_SHARED_BYTES: usize = 1024;
 
 struct Run {
     spill: Spill,
@@ -36,13 +34,13 @@ pub(in crate::operator) struct Sorter {
     runs: Vec<Run>,
     /// The runs of a level share a file, which goes when the last of them has been merged.
     files: Vec<Weak<TempFile>>,
-    /// What the keys of all runs start with, such as the site in URLs. Merges compare what follows it.
-    shared: Vec<u8>,
+    /// Of all runs.
+    stem: Stem,
 }
 
 impl Sorter {
     pub fn new(workspace: &mut Workspace) -> Self {
-        Self { buffer: Buffer::new(workspace), runs: Vec::new(), files: Vec::new(), shared: Vec::new() }
+        Self { buffer: Buffer::new(workspace), runs: Vec::new(), files: Vec::new(), stem: Stem::default() }
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -61,7 +59,7 @@ impl Sorter {
 
     /// Writes the buffered records, if any, as a run, and gives every page back to the workspace.
     pub fn spill(&mut self, workspace: &mut Workspace) -> Result<()> {
-        let buffer = mem::replace(&mut self.buffer, Buffer::new(workspace));
+        let buffer = self.take_buffer(workspace);
         let bytes = buffer.bytes() as u64;
         if bytes == 0 {
             buffer.recycle(workspace);
@@ -69,7 +67,6 @@ impl Sorter {
         }
         workspace.progress.enter(Phase::Spilling);
         let (scan, spare) = buffer.sort(workspace)?;
-        self.note_shared(&scan);
         let spill = scan.write(self.new_spill(0, bytes, workspace)?, spare, workspace)?;
         self.runs.push(Run { spill, level: 0 });
         Ok(())
@@ -99,7 +96,7 @@ impl Sorter {
             let level = self.runs[first..first + count].iter().fold(0, |level, run| level.max(run.level + 1));
 
             let runs = self.runs.drain(first..first + count).map(|run| run.spill).collect();
-            let mut merge = Merge::open(runs, None, self.shared.len(), pages, workspace)?;
+            let mut merge = Merge::open(runs, None, self.stem.bytes().len(), pages, workspace)?;
             let buffer = workspace.region(workspace.io_pages());
             let mut writer = Writer::new(self.new_spill(level, bytes, workspace)?, buffer);
             let mut scratch = Vec::new();
@@ -121,7 +118,7 @@ impl Sorter {
     /// Opens the sorted records. The runs are read within `pages` and those that sorting the buffer frees.
     pub fn open(&mut self, mut pages: usize, workspace: &mut Workspace) -> Result<Cursor> {
         workspace.progress.enter(Phase::Sorting);
-        let buffer = mem::replace(&mut self.buffer, Buffer::new(workspace));
+        let buffer = self.take_buffer(workspace);
         let has_records = buffer.bytes() > 0;
         let (scan, spare) = buffer.sort(workspace)?;
         pages += spare.page_count();
@@ -129,20 +126,27 @@ impl Sorter {
         let source = if self.runs.is_empty() {
             Source::Memory(scan)
         } else {
-            self.note_shared(&scan);
             let runs = self.runs.drain(..).map(|run| run.spill).collect();
-            Source::Runs(Merge::open(runs, has_records.then_some(scan), self.shared.len(), pages, workspace)?)
+            Source::Runs(Merge::open(
+                runs,
+                has_records.then_some(scan),
+                self.stem.bytes().len(),
+                pages,
+                workspace,
+            )?)
         };
         Ok(Cursor { source, scratch: Vec::new() })
     }
 
-    /// Takes account of the keys of the next run. They lie between its first and its last.
-    fn note_shared(&mut self, next: &Scan) {
-        let Some([first, last]) = next.outer_keys(MAX_SHARED_BYTES) else { return };
+    /// The buffer, which is to become the next run.
+    fn take_buffer(&mut self, workspace: &mut Workspace) -> Buffer {
+        let buffer = mem::replace(&mut self.buffer, Buffer::new(workspace));
         if self.runs.is_empty() {
-            self.shared.clone_from(&first);
+            self.stem = Stem::of(buffer.stem().bytes());
+        } else if buffer.bytes() > 0 {
+            self.stem.narrow(buffer.stem().bytes());
         }
-        self.shared.truncate(key::shared_len(&self.shared, &first).min(key::shared_len(&first, &last)));
+        buffer
     }
 
     fn new_spill(&mut self, level: usize, bytes: u64, workspace: &Workspace) -> Result<Spill> {

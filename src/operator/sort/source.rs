@@ -4,6 +4,7 @@ use bytemuck::Zeroable;
 
 use super::{buffer::Scan, index::Entry, key};
 use crate::{
+    arena::prefetch_beyond,
     operator::{error::Result, region::Region, spill::Reader},
     record,
 };
@@ -83,6 +84,7 @@ impl Source {
                     && let Some(record) = record::parse(&page[offset..])
                     && let Some(rest) = record.0.get(*depth..)
                 {
+                    prefetch_beyond(&page[offset..]);
                     entries[count] = Entry { prefix: key::prefix(rest), at: (start + offset) as u64 };
                     count += 1;
                     offset += record::size(record);

@@ -2,46 +2,48 @@
 //!
 //! Fields and rows are so short that a call to `memchr` for each costs more than its search.
 
-use wide::u8x32;
+use wide::{u8x16, u8x64};
 
-const CHUNK_BYTES: usize = 32;
+const CHUNK_BYTES: usize = 64;
 
 /// A bit for each byte of `chunk` that is one of `wanted`, the first byte's lowest.
 #[inline(always)]
-fn matches<const N: usize>(chunk: &[u8; CHUNK_BYTES], wanted: [u8; N]) -> u32 {
-    let equal = |byte| u8x32::from_array(*chunk).simd_eq(u8x32::splat(byte));
-    wanted.into_iter().fold(u8x32::splat(0), |found, byte| found | equal(byte)).to_bitmask()
+fn matches<const N: usize>(chunk: &[u8; CHUNK_BYTES], wanted: [u8; N]) -> u64 {
+    let equal = |byte| u8x64::from_array(*chunk).simd_eq(u8x64::splat(byte));
+    wanted.into_iter().fold(u8x64::splat(0), |found, byte| found | equal(byte)).to_bitmask()
 }
 
-/// Where the first of the `wanted` bytes is.
+/// Where the first of two bytes is, which is expected soon.
 #[inline(always)]
-pub(super) fn find<const N: usize>(wanted: [u8; N], bytes: &[u8]) -> Option<usize> {
-    find_and_count(wanted, [], bytes).map(|(at, _)| at)
+pub(super) fn find(one: u8, other: u8, bytes: &[u8]) -> Option<usize> {
+    let (chunks, rest) = bytes.as_chunks();
+    for (number, &chunk) in chunks.iter().enumerate() {
+        let equal = |byte| u8x16::from_array(chunk).simd_eq(u8x16::splat(byte));
+        let found = (equal(one) | equal(other)).to_bitmask();
+        if found != 0 {
+            return Some(number * chunk.len() + found.trailing_zeros() as usize);
+        }
+    }
+    rest.iter().position(|&byte| byte == one || byte == other).map(|at| bytes.len() - rest.len() + at)
 }
 
-/// Where the first of the `wanted` bytes is, and how many of the `counted` ones stand before it.
+/// Where the first of the `wanted` bytes is, and how many commas stand before it.
 #[inline(always)]
-pub(super) fn find_and_count<const N: usize, const M: usize>(
-    wanted: [u8; N],
-    counted: [u8; M],
-    bytes: &[u8],
-) -> Option<(usize, usize)> {
+pub(super) fn find_counting_commas<const N: usize>(wanted: [u8; N], bytes: &[u8]) -> Option<(usize, usize)> {
     let ((chunks, rest), mut count) = (bytes.as_chunks(), 0);
     for (number, chunk) in chunks.iter().enumerate() {
         let found = matches(chunk, wanted);
-        let before_first = !found & found.wrapping_sub(1);
-        count += (matches(chunk, counted) & before_first).count_ones() as usize;
+        let commas = matches(chunk, *b",") & !found & found.wrapping_sub(1);
+        // Without a processor newer than x86-64's baseline, counting bits takes as long as the search.
+        if commas != 0 {
+            count += commas.count_ones() as usize;
+        }
         if found != 0 {
             return Some((number * CHUNK_BYTES + found.trailing_zeros() as usize, count));
         }
     }
-    for (at, byte) in (bytes.len() - rest.len()..).zip(rest) {
-        if wanted.iter().any(|wanted| wanted == byte) {
-            return Some((at, count));
-        }
-        count += usize::from(counted.iter().any(|counted| counted == byte));
-    }
-    None
+    let at = rest.iter().position(|byte| wanted.contains(byte))?;
+    Some((bytes.len() - rest.len() + at, count + rest[..at].iter().filter(|&&byte| byte == b',').count()))
 }
 
 /// Finds where the fields of a block end, at commas and line ends outside quotes.
@@ -53,12 +55,12 @@ impl FieldEnds {
     const ROUND: usize = 4;
 
     pub fn of(&mut self, block: &[u8]) -> &[u32] {
-        let (pairs, rest) = block.as_chunks::<{ 2 * CHUNK_BYTES }>();
-        let mut last = [0; 2 * CHUNK_BYTES];
+        let (chunks, rest) = block.as_chunks::<CHUNK_BYTES>();
+        let mut last = [0; CHUNK_BYTES];
         last[..rest.len()].copy_from_slice(rest);
         let (mut count, mut in_quotes) = (0, false);
-        for (pair, base) in pairs.iter().chain([&last]).zip((0..).step_by(2 * CHUNK_BYTES)) {
-            let (mut ends, quotes) = (pair_matches(pair, *b",\n"), pair_matches(pair, *b"\""));
+        for (chunk, base) in chunks.iter().chain([&last]).zip((0..).step_by(CHUNK_BYTES)) {
+            let (mut ends, quotes) = (matches(chunk, *b",\n"), matches(chunk, *b"\""));
             if quotes != 0 || in_quotes {
                 // Each bit becomes the parity of the quotes up to it.
                 let parity = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift);
@@ -78,12 +80,6 @@ impl FieldEnds {
         }
         &self.0[..count]
     }
-}
-
-#[inline(always)]
-fn pair_matches<const N: usize>(pair: &[u8; 2 * CHUNK_BYTES], wanted: [u8; N]) -> u64 {
-    let chunks = pair.as_chunks().0;
-    u64::from(matches(&chunks[0], wanted)) | u64::from(matches(&chunks[1], wanted)) << CHUNK_BYTES
 }
 
 #[cfg(test)]
@@ -113,12 +109,14 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for len in 0..4 * CHUNK_BYTES {
             let plain: Vec<_> = (0..len).map(|_| b"a,\xAC\0"[rng.usize(..4)]).collect();
-            assert_eq!(find(*b"\n\"", &plain), None);
+            assert_eq!(find(b'\n', b'"', &plain), None);
+            assert_eq!(find_counting_commas(*b"\n\"", &plain), None);
             for at in 0..len {
                 let mut bytes = plain.clone();
                 (bytes[rng.usize(at..len)], bytes[at]) = (b'\n', b'"');
                 let commas = bytes[..at].iter().filter(|&&byte| byte == b',').count();
-                assert_eq!(find_and_count(*b"\n\"", *b",", &bytes), Some((at, commas)));
+                assert_eq!(find(b'\n', b'"', &bytes), Some(at));
+                assert_eq!(find_counting_commas(*b"\n\"", &bytes), Some((at, commas)));
             }
         }
     }

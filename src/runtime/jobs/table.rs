@@ -3,7 +3,7 @@
 //! Whatever came in, it has commas, `\n` after each row, and quotes only around the fields that need them. So
 //! a row is never parsed twice: jobs move its bytes, and a download is a plain copy.
 
-use std::{borrow::Cow, iter, ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use super::marks;
 use crate::{
@@ -166,15 +166,22 @@ pub(super) fn encode<'a>(fields: impl Iterator<Item = &'a [u8]>, row: &mut Vec<u
 }
 
 /// The fields of a row, still in their quotes.
-#[inline(always)]
-pub(super) fn fields(row: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut rest = Some(row);
-    iter::from_fn(move || {
-        let row = rest?;
+pub(super) fn fields(row: &[u8]) -> Fields<'_> {
+    Fields(Some(row))
+}
+
+pub(super) struct Fields<'a>(Option<&'a [u8]>);
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = &'a [u8];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let row = self.0?;
         let end = find_unquoted_comma(row).unwrap_or(row.len());
-        rest = row.get(end + 1..);
+        self.0 = row.get(end + 1..);
         Some(&row[..end])
-    })
+    }
 }
 
 /// What one of [`fields`] stands for.
@@ -193,10 +200,10 @@ pub(super) fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
 fn find_unquoted_comma(bytes: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {
-        at += marks::find(*b",\"", &bytes[at..])?;
+        at += marks::find(b',', b'"', &bytes[at..])?;
         if bytes[at] == b',' {
             return Some(at);
         }
-        at += marks::find(*b"\"", &bytes[at + 1..])? + 2;
+        at += memchr::memchr(b'"', &bytes[at + 1..])? + 2;
     }
 }

@@ -66,11 +66,14 @@ impl Evidence {
         self.text.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, value: &[u8], row: u64, line: u64) {
-        if self.is_settled() || value.iter().all(u8::is_ascii_digit) {
-            return;
+        if !self.is_settled() && !value.iter().all(u8::is_ascii_digit) {
+            self.weigh(value, row, line);
         }
+    }
+
+    fn weigh(&mut self, value: &[u8], row: u64, line: u64) {
         let value = value.trim_ascii();
         let cell = || Cell { excerpt: excerpt(value), row, line };
         let mut is_number = value.is_empty();

@@ -68,7 +68,7 @@ impl Splitter {
             } else if first == b'\n' || first == b'\r' {
                 self.line += u64::from(first == b'\r' || !self.after_return);
                 1
-            } else if let Some((end, commas)) = marks::find_and_count(*b"\n\r\"", *b",", bytes)
+            } else if let Some((end, commas)) = marks::find_counting_commas(*b"\n\r\"", bytes)
                 && bytes[end] != b'"'
             {
                 self.take_plain(&bytes[..end], commas, take)?;

@@ -146,8 +146,11 @@ impl<'a> Body<'a> {
         if row.fields != self.evidence.len() {
             return Err(self.refuse_ragged(row));
         }
-        for (evidence, field) in self.evidence[..self.undecided].iter_mut().zip(table::fields(row.text)) {
-            if !evidence.is_settled() {
+        let mut fields = table::fields(row.text);
+        for evidence in &mut self.evidence[..self.undecided] {
+            if let Some(field) = fields.next()
+                && !evidence.is_settled()
+            {
                 evidence.observe(&table::unquote(field), self.rows, row.line);
             }
         }
