@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::common::Server;
+use crate::common::{Reply, Server};
 
 const JSON: (&str, &str) = ("content-type", "application/json");
 
@@ -90,4 +90,17 @@ fn the_openapi_document_is_whole() {
     for path in ["/api/docs", "/api/docs/swagger-initializer.js", "/healthz"] {
         assert_eq!(server.send("GET", path, &[], b"").status, 200, "{path}");
     }
+}
+
+#[test]
+fn a_reply_that_may_leave_the_body_unread_says_that_the_connection_ends() {
+    let server = Server::start("--managed-memory 4m --network-memory 0");
+    let closes =
+        |reply: Reply| (reply.status, reply.headers.get("connection").is_some_and(|it| it == "close"));
+    assert_eq!(closes(server.post("/slots", json!({"id": "x".repeat(70_000)}))), (413, true));
+    assert_eq!(closes(server.post("/nowhere", json!({}))), (404, true));
+    assert_eq!(closes(server.post("/slots?typo=1", json!({}))), (400, true));
+    assert_eq!(closes(server.post("/slots", json!({"managed_memory": "1t"}))), (409, false));
+    assert_eq!(closes(server.post("/slots", json!({}))), (200, false));
+    assert_eq!(closes(server.get("/nowhere")), (404, false));
 }

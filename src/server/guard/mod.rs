@@ -6,8 +6,9 @@ mod token;
 use std::time::Instant;
 
 use axum::{
+    body::HttpBody,
     extract::{MatchedPath, Request, State},
-    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -24,11 +25,18 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
 pub async fn guard(State(app): State<App>, request: Request, next: Next) -> Response {
     let started = Instant::now();
     let (method, route) = (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+    let body_shares_connection = request.version() == Version::HTTP_11 && !request.body().is_end_stream();
     let mut response = match objection(&app, &request) {
         Some(refusal) => refusal,
         None => as_problem(next.run(request).await).await,
     };
+    let status = response.status();
     let headers = response.headers_mut();
+    // An unread body ends the connection, and a client that is not told loses its next request. Only a
+    // refusal by the books, which is routine, is sure to come after the body was read.
+    if body_shares_connection && !status.is_success() && status != StatusCode::CONFLICT {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -37,7 +45,7 @@ pub async fn guard(State(app): State<App>, request: Request, next: Next) -> Resp
     ] {
         headers.entry(name).or_insert(HeaderValue::from_static(value));
     }
-    app.timings.request(&method, route.as_ref(), response.status(), started.elapsed());
+    app.timings.request(&method, route.as_ref(), status, started.elapsed());
     response
 }
 
