@@ -217,3 +217,19 @@ fn jobs_that_compete_for_the_last_segments_all_finish() {
     });
     assert_clean(&task_manager, &jobs);
 }
+
+#[test]
+fn ranges_are_even_in_a_sorted_file_of_which_only_some_blocks_are_sampled() {
+    let (_task_manager, jobs) = start(100);
+    let payload = "x".repeat(1000);
+    let rows: String = (0..25_000).map(|n| format!("{n},{payload}\n")).collect();
+    let input = jobs
+        .upload(format!("key,payload\n{rows}").as_bytes(), &UploadOptions::default())
+        .unwrap()
+        .id
+        .to_string();
+    let sort = SortRequest { input, key: "key".into(), parallelism: Some(2), ..Default::default() };
+    let job = jobs.wait(&jobs.submit(&JobRequest::Sort(sort)).unwrap().id).unwrap();
+    let shares: Vec<_> = job.operators.iter().map(|operator| operator.records_in).collect();
+    assert!(shares.len() == 2 && shares.iter().all(|share| (12_000..13_000).contains(share)), "{shares:?}");
+}

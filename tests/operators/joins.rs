@@ -64,6 +64,16 @@ fn the_hash_join_splits_partitions_again() {
 }
 
 #[test]
+fn the_hash_join_writes_small_partitions_once_whatever_they_share_a_file_with() {
+    for count in [12_000, 20_000, 40_000] {
+        let (build, probe) = (rows(count, 100, |i| scattered(i / 2)), rows(count, 30, scattered));
+        let rig = Rig::new(256, SMALL_PAGE);
+        rig.assert_correct(Operator::HashJoin, [&build, &probe]);
+        assert!((0.2..=1.0).contains(&rig.passes([&build, &probe])), "{count}");
+    }
+}
+
+#[test]
 fn the_hash_join_keeps_what_fits() {
     let (build, probe) = (rows(10_000, 100, scattered), rows(10_000, 100, scattered));
     let rig = Rig::new(256, SMALL_PAGE);

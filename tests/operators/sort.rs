@@ -1,6 +1,9 @@
 //! The sort gives what a stable sort in memory gives.
 
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
+use segmentry::operator::{Phase, Progress, TempSpace};
 
 use crate::rig::{Operator::Sort, PAGE, Rig, Row, SMALL_PAGE, Shape, budgets, rows, scattered, seeded};
 
@@ -60,4 +63,59 @@ fn merges_the_last_run_from_memory_and_stays_stable() {
     let (rig, input) = (Rig::new(256, SMALL_PAGE), rows(10_000, 100, |i| scattered(i % 500)));
     rig.assert_correct(Sort, [&input, &[]]);
     assert!((0.6..0.8).contains(&rig.passes([&input, &[]])));
+}
+
+#[test]
+fn sorts_keys_whose_common_start_shrinks_at_any_moment() {
+    let stem = "https://example.org/items/".repeat(50).into_bytes();
+    for seed in 0..30 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut len = rng.choice([5, 26, stem.len()]).unwrap();
+        let row = |i: usize| {
+            // Mostly shorter, but a later run may also share more than an earlier one.
+            match rng.u32(..1000) {
+                0..2 => len = rng.usize(..=len),
+                2 => len = rng.usize(len..=stem.len()),
+                _ => {}
+            }
+            let tail = (0..rng.usize(..10)).map(|_| b"\0hz"[rng.usize(..3)]);
+            (stem[..len].iter().copied().chain(tail).collect(), i.to_string().into())
+        };
+        let input: Vec<Row> = (0..2000).map(row).collect();
+        for pages in [Sort.min_pages(), 24, 1024] {
+            Rig::new(pages, SMALL_PAGE).assert_correct(Sort, [&input, &[]]);
+        }
+    }
+}
+
+#[test]
+fn sorts_keys_and_values_of_every_small_size() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut bytes = |len| (0..len).map(|_| rng.u8(..)).collect();
+    let input: Vec<Row> = (0..70 * 70).map(|i| (bytes(i / 70), bytes(i % 70))).collect();
+    for pages in [16, 1024] {
+        Rig::new(pages, SMALL_PAGE).assert_correct(Sort, [&input, &[]]);
+    }
+}
+
+#[test]
+fn spills_beside_a_peer_only_if_it_has_had_to_spill_itself() {
+    // A sort that failed in mid-spill stays in that phase.
+    let mut peer = Rig::new(8, SMALL_PAGE);
+    peer.resources.temp = TempSpace::new(TempSpace::default_folder(), 0);
+    peer.run(Sort, [&rows(1000, 100, scattered), &[]]).unwrap_err();
+    assert_eq!(peer.resources.progress.phase(), Phase::Spilling);
+
+    let spills = |count, peers: &[Progress]| {
+        let mut rig = Rig::new(256, SMALL_PAGE);
+        rig.resources.peers = peers.to_vec();
+        let mut totals = BTreeSet::new();
+        rig.assert_correct_beside(Sort, [&rows(count, 100, scattered), &[]], || {
+            totals.insert(rig.resources.progress.spilled_bytes());
+        });
+        totals.len() - 1
+    };
+    let peers = [peer.resources.progress];
+    assert_eq!(spills(6000, &peers), 0);
+    assert_eq!((spills(30_000, &[]), spills(30_000, &peers)), (4, 7));
 }
