@@ -32,6 +32,23 @@ impl Name {
     }
 }
 
+/// Makes up names such as `slot-1`, each only once.
+#[derive(Default)]
+pub(crate) struct FreshNames(u64);
+
+impl FreshNames {
+    /// The next name of `kind` that no caller has chosen already.
+    pub fn next(&mut self, kind: &str, is_taken: impl Fn(&str) -> bool) -> Name {
+        loop {
+            self.0 += 1;
+            let name = format!("{kind}-{}", self.0);
+            if !is_taken(&name) {
+                return Name::own(&name);
+            }
+        }
+    }
+}
+
 impl Deref for Name {
     type Target = str;
 

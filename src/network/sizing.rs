@@ -15,7 +15,7 @@
 //! ```
 
 /// The maximum of a pool that has none. Flink counts buffers in a Java `int`, and so no size here is larger.
-pub const UNLIMITED: u32 = i32::MAX as u32;
+pub const UNLIMITED: u32 = super::PoolConfig::UNLIMITED;
 
 /// The most that a gate of a blocking exchange requires, unless the settings say otherwise.
 const BLOCKING_GATE_THRESHOLD: u32 = 1000;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use crate::{
     Code, Name, Refusal,
     journal::Journal,
+    name::FreshNames,
     network::{Buffer, ExclusiveBuffers, LocalPool, NetworkBufferPool, PoolConfig, PoolUsage},
     sync::{Mutex, lock},
 };
@@ -25,7 +26,7 @@ pub struct NamedPools {
 struct Kept {
     pools: HashMap<Name, KeptPool>,
     exclusive: HashMap<Name, ExclusiveBuffers>,
-    made_ids: u64,
+    fresh_ids: FreshNames,
 }
 
 struct KeptPool {
@@ -170,14 +171,8 @@ impl NamedPools {
 }
 
 impl Kept {
-    fn fresh_id(&mut self) -> String {
-        loop {
-            self.made_ids += 1;
-            let id = format!("pool-{}", self.made_ids);
-            if !self.pools.contains_key(id.as_str()) {
-                return id;
-            }
-        }
+    fn fresh_id(&mut self) -> Name {
+        self.fresh_ids.next("pool", |id| self.pools.contains_key(id))
     }
 }
 

@@ -16,6 +16,7 @@ use super::{Config, NamedOwners, Slot, SlotRequest, SlotState};
 use crate::{
     Code, MemorySize, Name, Refusal,
     memory::{LeakReport, ManagedMemory},
+    name::FreshNames,
 };
 
 /// The most slots at once. The budget alone is no limit, since a slot may have size 0.
@@ -30,7 +31,7 @@ pub(super) struct SlotTable {
     memory: Arc<ManagedMemory>,
     started: Instant,
     skipped: Duration,
-    made_ids: u64,
+    fresh_ids: FreshNames,
 }
 
 pub(super) struct Entry {
@@ -53,7 +54,15 @@ pub(super) enum Aftermath {
 impl SlotTable {
     pub fn new(config: Config, memory: Arc<ManagedMemory>) -> Self {
         let (entries, aftermath, skipped) = Default::default();
-        Self { entries, aftermath, config, memory, started: Instant::now(), skipped, made_ids: 0 }
+        Self {
+            entries,
+            aftermath,
+            config,
+            memory,
+            started: Instant::now(),
+            skipped,
+            fresh_ids: FreshNames::default(),
+        }
     }
 
     pub fn entry(&mut self, id: &str) -> Result<&mut Entry, Refusal> {
@@ -170,13 +179,7 @@ impl SlotTable {
     }
 
     fn fresh_id(&mut self) -> Name {
-        loop {
-            self.made_ids += 1;
-            let id = format!("slot-{}", self.made_ids);
-            if !self.entries.contains_key(id.as_str()) {
-                return Name::own(&id);
-            }
-        }
+        self.fresh_ids.next("slot", |id| self.entries.contains_key(id))
     }
 
     fn announce(&mut self, slot: &Name, message: String) {

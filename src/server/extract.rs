@@ -1,6 +1,6 @@
 //! Extractors whose rejections name the field at fault.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use axum::{
     body::{Body, Bytes, HttpBody, to_bytes},
@@ -14,6 +14,8 @@ use crate::MemorySize;
 
 /// The largest JSON body, on routes that state no other.
 const MAX_JSON_BYTES: usize = 64 << 10;
+/// The longest that a request waits: one hour.
+const MAX_WAIT_MS: u64 = 3_600_000;
 
 /// A JSON object of at most `MAX_BYTES`. An absent body means `{}`.
 pub struct JsonBody<T, const MAX_BYTES: usize = MAX_JSON_BYTES>(pub T);
@@ -67,6 +69,15 @@ impl<S: Sync> FromRequestParts<S> for Prefix {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
         let nested = parts.extensions.get::<NestedPath>().map_or("", NestedPath::as_str);
         Ok(Self(nested.trim_end_matches('/').to_owned()))
+    }
+}
+
+/// How long a request may wait, from its `wait_ms`.
+pub fn patience(wait_ms: Option<u64>) -> ApiResult<Option<Duration>> {
+    match wait_ms.unwrap_or(0) {
+        0 => Ok(None),
+        wait_ms @ ..=MAX_WAIT_MS => Ok(Some(Duration::from_millis(wait_ms))),
+        _ => Err(ApiError::invalid(format!("wait_ms may be {MAX_WAIT_MS} at most."))),
     }
 }
 

@@ -30,12 +30,10 @@ use crate::{
     server::{
         App,
         error::{ApiError, ApiResult},
-        extract::JsonBody,
+        extract::{JsonBody, patience},
     },
 };
 
-/// The longest that one request waits for a job to end.
-const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 /// A waiting request looks at its job after this share of the time that it has waited so far.
 const POLL_SHARE: u32 = 50;
 const MAX_POLL_PERIOD: Duration = Duration::from_millis(50);
@@ -180,13 +178,9 @@ struct Patience {
 async fn get_job(
     State(app): State<App>,
     Path(path): Path<JobPath>,
-    Query(patience): Query<Patience>,
+    Query(query): Query<Patience>,
 ) -> ApiResult<Json<JobSnapshot>> {
-    if let Some(wait_ms) = patience.wait_ms {
-        let patience = Duration::from_millis(wait_ms);
-        if patience > MAX_WAIT {
-            return Err(ApiError::invalid(format!("wait_ms may be {} at most.", MAX_WAIT.as_millis())));
-        }
+    if let Some(patience) = patience(query.wait_ms)? {
         let since = tokio::time::Instant::now();
         let ended = async {
             while app.jobs.job(&path.job).is_ok_and(|job| job.state == JobState::Running) {

@@ -1,7 +1,5 @@
 //! Local pools, their buffers, and exclusive buffers.
 
-use std::time::Duration;
-
 use axum::{
     Json,
     extract::{Path, Query, State},
@@ -17,12 +15,9 @@ use crate::{
     server::{
         App,
         error::{ApiError, ApiResult},
-        extract::JsonBody,
+        extract::{JsonBody, patience},
     },
 };
-
-/// The longest wait for buffers: one hour.
-const MAX_WAIT_MS: u64 = 3_600_000;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::default()
@@ -113,18 +108,14 @@ async fn request_buffers(
     let pools = app.task_manager.named_pools();
     let pool = pools.pool(&path.pool)?;
     let mut buffers = Vec::new();
-    match request.wait_ms.unwrap_or(0) {
-        0 => {}
-        wait_ms @ ..=MAX_WAIT_MS => {
-            let take_all = async {
-                while buffers.len() < count as usize {
-                    buffers.push(pool.request(subpartition).await?);
-                }
-                Ok::<_, Refusal>(())
-            };
-            app.wait(Duration::from_millis(wait_ms), take_all).await?.transpose()?;
-        }
-        _ => return Err(ApiError::invalid(format!("wait_ms may be {MAX_WAIT_MS} at most."))),
+    if let Some(patience) = patience(request.wait_ms)? {
+        let take_all = async {
+            while buffers.len() < count as usize {
+                buffers.push(pool.request(subpartition).await?);
+            }
+            Ok::<_, Refusal>(())
+        };
+        app.wait(patience, take_all).await?.transpose()?;
     }
     let granted = match buffers.is_empty() {
         true => pools.request(&path.pool, subpartition, count)?,
