@@ -6,6 +6,7 @@ mod measure;
 mod memory;
 mod network;
 mod operators;
+mod ring;
 mod shapes;
 
 use std::{env, process::ExitCode};

@@ -49,15 +49,15 @@ fn retry<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 fn buffer_handoff() -> Value {
     let pool = local_pool();
     // The ring has more slots than the pool has buffers, so it is never full.
-    let (mut sender, mut receiver) = rtrb::RingBuffer::new(256);
+    let (mut send, mut receive) = crate::ring::ring();
     let produce = move |rounds| {
         for _ in 0..rounds {
-            sender.push(retry(|| pool.try_request(None).unwrap())).unwrap();
+            send(retry(|| pool.try_request(None).unwrap()));
         }
     };
     let consume = move |rounds| {
         for _ in 0..rounds {
-            black_box(retry(|| receiver.pop().ok()).view().size());
+            black_box(retry(&mut receive).view().size());
         }
     };
     latency("ns/buffer", 1, together(produce, consume))
