@@ -33,6 +33,25 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A lock for work of a few instructions. Its waiters yield instead of sleeping, so nobody has to be woken and
+/// unlocking is a plain store, where a [`Mutex`] needs a second locked instruction.
+#[cfg(not(segmentry_loom))]
+pub(crate) type BriefLock<T> = spin::mutex::SpinMutex<T, spin::Yield>;
+
+#[cfg(segmentry_loom)]
+pub(crate) struct BriefLock<T>(Mutex<T>);
+
+#[cfg(segmentry_loom)]
+impl<T> BriefLock<T> {
+    pub fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        lock(&self.0)
+    }
+}
+
 /// Runs a future on this thread, and gives up after `timeout`.
 pub(crate) fn block_on<F: Future>(future: F, timeout: Duration) -> Option<F::Output> {
     struct Unpark(Thread);

@@ -4,14 +4,14 @@
 //! land on a lock-free stack, which is moved to the shelf when that runs low and before any decision.
 //! The ledger closes the stack whenever a recycle needs a decision, which sends the recycler to it.
 
-use std::{collections::hash_map::Entry, sync::Arc};
+use std::{collections::hash_map::Entry, ops::DerefMut, sync::Arc};
 
 use foldhash::HashMap;
 
 use super::global::Network;
 use crate::{
     arena::{self, Home, Keeper},
-    sync::{Mutex, MutexGuard, OwnCacheLine, lock},
+    sync::{BriefLock, OwnCacheLine},
 };
 
 pub(super) type Stock = Home<Store>;
@@ -22,7 +22,7 @@ pub(super) struct Store {
     /// Of the pool's account in the ledger.
     pub key: usize,
     /// Locked after the ledger, never before it.
-    shelf: OwnCacheLine<Mutex<Shelf>>,
+    shelf: OwnCacheLine<BriefLock<Shelf>>,
 }
 
 #[derive(Default)]
@@ -58,14 +58,14 @@ impl Keeper for Store {
 impl Stock {
     pub(super) fn open(network: &Arc<Network>, key: usize, max_per_subpartition: u32) -> Arc<Self> {
         let subpartitions = Subpartitions { limit: max_per_subpartition, ..Subpartitions::default() };
-        let shelf = OwnCacheLine(Mutex::new(Shelf { subpartitions, ..Shelf::default() }));
+        let shelf = OwnCacheLine(BriefLock::new(Shelf { subpartitions, ..Shelf::default() }));
         Self::new(Store { network: network.clone(), key, shelf }, network.links.clone())
     }
 
     /// Lends a segment or finds the pool dry, unless that takes a decision.
     #[inline]
     pub(super) fn try_lend(self: &Arc<Self>, subpartition: Option<u32>) -> Option<Option<Segment>> {
-        let mut shelf = lock(&self.shelf);
+        let mut shelf = self.shelf.lock();
         if shelf.idle.len() < 2 {
             self.drain(|segment| shelf.restock(segment));
             if shelf.idle.len() < shelf.ask_ledger_below {
@@ -76,8 +76,8 @@ impl Stock {
     }
 
     /// The shelf, with all that has been recycled so far.
-    pub(super) fn shelf(self: &Arc<Self>) -> MutexGuard<'_, Shelf> {
-        let mut shelf = lock(&self.shelf);
+    pub(super) fn shelf(self: &Arc<Self>) -> impl DerefMut<Target = Shelf> {
+        let mut shelf = self.shelf.lock();
         self.drain(|segment| shelf.restock(segment));
         shelf
     }
