@@ -209,9 +209,10 @@ impl<'a> SegmentMut<'a> {
     }
 
     /// `zero` must overwrite all that it is given.
-    pub(super) fn zero_rest_with(self, zero: fn(&mut [u8])) {
+    pub(super) fn into_slice_with(self, zero: fn(&mut [u8])) -> &'a mut [u8] {
         zero(&mut self.bytes[*self.written as usize..]);
         *self.written = self.bytes.len() as u32;
+        self.bytes
     }
 
     #[inline]

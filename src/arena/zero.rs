@@ -6,12 +6,11 @@ use super::Batch;
 const CACHEABLE_BYTES: usize = 32 << 20;
 
 impl Batch {
-    /// Zeroes what has not been written of every segment.
-    pub fn zero_rest(&mut self) {
+    /// Every segment whole. Each is zeroed when its turn comes, so that its user finds it in the cache.
+    pub fn slices(&mut self) -> impl ExactSizeIterator<Item = &mut [u8]> + DoubleEndedIterator {
         let exceeds_cache = self.len() * self.segment_size() > CACHEABLE_BYTES;
-        for segment in self.range_mut(0..self.len()) {
-            segment.zero_rest_with(if exceeds_cache { zero_past_cache } else { |bytes| bytes.fill(0) });
-        }
+        let zero = if exceeds_cache { zero_past_cache } else { |bytes: &mut [u8]| bytes.fill(0) };
+        self.range_mut(0..self.len()).map(move |segment| segment.into_slice_with(zero))
     }
 }
 

@@ -114,11 +114,10 @@ impl Pages {
         self.batch.rotate_left(count);
     }
 
-    /// Every page as a whole slice. All that was not yet written is zeroed first, which for a large batch
-    /// is faster than page by page.
+    /// Every page as a whole slice. What was not yet written of it is zeroed first, which for a large batch
+    /// is faster this way than through [`iter_mut`](Self::iter_mut).
     pub fn slices(&mut self) -> impl ExactSizeIterator<Item = &mut [u8]> + DoubleEndedIterator {
-        self.batch.zero_rest();
-        self.iter_mut().map(SegmentMut::into_slice)
+        self.batch.slices()
     }
 
     /// Exchanges the numbers of two pages, copying no byte. Panics if either is out of range.
