@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, ErrorKind, IoSlice, IoSliceMut},
+    iter,
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
@@ -13,6 +14,10 @@ use std::{
 };
 
 use crate::MemorySize;
+
+/// Appends are cut at multiples of this. For larger writes Linux takes larger blocks of memory, which a virtual
+/// machine may have given back to its host, and fetching those again takes several times as long as the write.
+const APPEND_BYTES: u64 = 32 << 10;
 
 /// A folder for temporary files and a cap on their total size. Clones share both.
 ///
@@ -184,7 +189,14 @@ impl TempFile {
                 bytes.len() as u64,
             )
             .ok();
-            self.file.write_all_at(bytes, self.len())
+            let unaligned = self.len().next_multiple_of(APPEND_BYTES) - self.len();
+            let (first, rest) = bytes.split_at(bytes.len().min(unaligned as usize));
+            let mut offset = self.len();
+            iter::once(first).chain(rest.chunks(APPEND_BYTES as usize)).try_for_each(|piece| {
+                self.file.write_all_at(piece, offset)?;
+                offset += piece.len() as u64;
+                Ok(())
+            })
         })?;
         *self.len.get_mut() += bytes.len() as u64;
         Ok(())

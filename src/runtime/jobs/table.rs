@@ -14,9 +14,6 @@ use crate::{
 /// How much is written or read at a time. More falls out of the cache.
 pub(super) const BLOCK_BYTES: usize = 256 << 10;
 
-/// A block that is at most this short of [`BLOCK_BYTES`] is padded. The page cache takes aligned writes quickest.
-const MAX_PADDING_BYTES: usize = BLOCK_BYTES / 64;
-
 /// A header, and blocks of whole rows.
 #[derive(Clone)]
 pub(super) struct Table {
@@ -62,22 +59,17 @@ impl TableWriter {
         let Written { file, mut blocks } =
             self.written.into_inner().unwrap_or_else(|poison| poison.into_inner());
         blocks.sort_by_key(|&(part, _)| part);
-        let blocks: Arc<[_]> = blocks.into_iter().map(|(_, block)| block).collect();
-        let bytes =
-            blocks.iter().fold(self.header.len() as u64 + 1, |bytes, block| bytes + block.end - block.start);
+        let blocks = blocks.into_iter().map(|(_, block)| block).collect();
+        let bytes = self.header.len() as u64 + 1 + file.len();
         Table { header: self.header, file: Arc::new(file), blocks, bytes }
     }
 
     /// Writes `block` and empties it.
     fn append(&self, part: usize, block: &mut Vec<u8>) -> Result<(), TempError> {
-        let len = block.len();
-        if (BLOCK_BYTES - MAX_PADDING_BYTES..BLOCK_BYTES).contains(&len) {
-            block.resize(BLOCK_BYTES, 0);
-        }
         let written = &mut *lock(&self.written);
         let start = written.file.len();
         written.file.append(block)?;
-        written.blocks.push((part, start..start + len as u64));
+        written.blocks.push((part, start..start + block.len() as u64));
         block.clear();
         Ok(())
     }
