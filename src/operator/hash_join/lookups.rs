@@ -8,7 +8,7 @@ use crate::record;
 ///
 /// A prefetch holds the processor up until its address is translated, and only those in one tight loop
 /// overlap. Too many at once are dropped.
-const BATCH: usize = 8;
+const BATCH: usize = 16;
 /// A batch for each stage of a lookup.
 const CAPACITY: usize = (3 * BATCH).next_power_of_two();
 
