@@ -191,11 +191,24 @@ impl Table {
         }
     }
 
-    /// The fourth step: asks for the rest of the record.
+    /// The fourth step: asks for the whole of the first record, and for what follows it.
     #[inline(always)]
     pub fn prefetch_record(&self, slot: Slot) {
-        if !slot.is_linked() {
-            self.records.prefetch(slot.target(), self.average_bytes);
+        let Link { at, rest } = self.follow(slot);
+        self.records.prefetch(at as usize, self.average_bytes);
+        if rest.is_linked() {
+            self.index.prefetch_item::<Link>(rest.target());
+        } else if rest != Slot::EMPTY {
+            self.records.prefetch(rest.target(), self.average_bytes);
+        }
+    }
+
+    /// The first record of `slot`, and the others.
+    #[inline(always)]
+    fn follow(&self, slot: Slot) -> Link {
+        match slot.is_linked() {
+            true => self.index.item(slot.target()),
+            false => Link { at: slot.target() as u64, rest: Slot::EMPTY },
         }
     }
 
@@ -209,10 +222,10 @@ impl Table {
         emit: &mut impl Emit<E>,
     ) -> Result<(), E> {
         while slot != Slot::EMPTY {
-            let Link { at, rest } = match slot.is_linked() {
-                true => self.index.item(slot.target()),
-                false => Link { at: slot.target() as u64, rest: Slot::EMPTY },
-            };
+            let Link { at, rest } = self.follow(slot);
+            if rest != Slot::EMPTY {
+                self.prefetch_record(rest);
+            }
             let (build_key, build_value) = self.records.record(at as usize, &mut self.scratch);
             if record::compare_keys(build_key, key).is_eq() {
                 workspace.count_out()?;
