@@ -142,7 +142,14 @@ fn a_decimal_comma_is_read_or_questioned_and_never_guessed() {
     let sort =
         |query, file| json!({"kind": "sort", "input": id(&server.upload(query, file).ok()), "key": "k"});
     let unclear = "k;n\n1,250;a\n900;b\n";
-    for file in [unclear, "k;n\n1.250;1,5\n900;2\n", "k;n\n1.250,5;a\n9,5;b\n", "k,n\n\"1,250.5\",a\n9,b\n"] {
+    for file in [
+        unclear,
+        "k;n\n10.000.000;a\n900;b\n",
+        "k,n\n10 000,a\n900,b\n",
+        "k;n\n1.250;1,5\n900;2\n",
+        "k;n\n1.250,5;a\n9,5;b\n",
+        "k,n\n\"1,250.5\",a\n9,b\n",
+    ] {
         let detail = server.post("/jobs", sort("", file)).problem(400, "invalid_argument");
         assert!(detail.contains("row 1 (line 2)") && detail.contains("decimal_comma"), "{detail}");
     }

@@ -114,15 +114,55 @@ pub(super) fn conclude(
     columns.into_iter().map(content).collect()
 }
 
-/// Such as `1,234.5`, `1.234,5` or `1 234,5`, and unlike a date, an address or a list.
+/// Such as `1,234.5`, `1 234,5`, `1.234.567` or `12,34,567`, and unlike a date, an address or a list.
 fn has_grouped_digits(value: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(value) else { return false };
-    let groups: Vec<_> =
-        text.trim_start_matches(['-', '+']).split([',', '.', ' ', '\u{a0}', '\u{202f}']).collect();
+    let unsigned = text.trim_start_matches(['-', '+', '−']);
+    let groups: Vec<_> = unsigned.split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
     let is_digits = |group: &&str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
-    let [first, middle @ .., _] = &groups[..] else { return false };
-    text.contains([',', '\u{a0}', '\u{202f}'])
-        && groups.iter().all(is_digits)
+    let have_len = |groups: &[&str], len| groups.iter().all(|group| group.len() == len);
+    let [first, rest @ ..] = &groups[..] else { return false };
+    let Some((last, middle)) = rest.split_last() else { return false };
+    let has_fraction = unsigned.strip_suffix(last).is_some_and(|start| start.ends_with([',', '.']));
+    let has_only_points = !unsigned.contains(|c: char| !c.is_ascii_digit() && c != '.');
+    // The groups of the whole part, after the first.
+    let is_grouped = |groups: &[&str]| match groups {
+        [] => true,
+        [early @ .., last] => {
+            last.len() == 3 && (have_len(early, 3) || text.contains(',') && have_len(early, 2))
+        }
+    };
+    let is_address =
+        has_only_points && groups.len() == 4 && groups.iter().all(|group| group.parse::<u8>().is_ok());
+    groups.iter().all(is_digits)
         && first.len() <= 3
-        && middle.iter().all(|group| group.len() == 3)
+        && !is_address
+        && (is_grouped(rest) || has_fraction && !has_only_points && is_grouped(middle))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn grouped_digits_are_told_from_other_text() {
+        for number in [
+            "1,234.5",
+            "1.234,5",
+            "-1 234,56",
+            "1 234.5",
+            "10.000.000",
+            "10 000",
+            "1’250.50",
+            "12,34,567",
+            "1.000.000.500",
+        ] {
+            assert!(has_grouped_digits(number.as_bytes()), "{number}");
+        }
+        for text in
+            ["24.12.2026", "192.168.100.200", "1.20.3", "1.200.3", "1,2,3", "555 1234", "12 kg", "1 000 "]
+        {
+            assert!(!has_grouped_digits(text.as_bytes()), "{text}");
+        }
+    }
 }
