@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, ErrorKind, IoSlice, IoSliceMut},
-    iter,
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
@@ -189,14 +188,13 @@ impl TempFile {
                 bytes.len() as u64,
             )
             .ok();
-            let unaligned = self.len().next_multiple_of(APPEND_BYTES) - self.len();
-            let (first, rest) = bytes.split_at(bytes.len().min(unaligned as usize));
-            let mut offset = self.len();
-            iter::once(first).chain(rest.chunks(APPEND_BYTES as usize)).try_for_each(|piece| {
-                self.file.write_all_at(piece, offset)?;
-                offset += piece.len() as u64;
-                Ok(())
-            })
+            let (mut offset, mut rest) = (self.len(), bytes);
+            while !rest.is_empty() {
+                let len = rest.len().min((APPEND_BYTES - offset % APPEND_BYTES) as usize);
+                self.file.write_all_at(&rest[..len], offset)?;
+                (offset, rest) = (offset + len as u64, &rest[len..]);
+            }
+            Ok(())
         })?;
         *self.len.get_mut() += bytes.len() as u64;
         Ok(())

@@ -61,6 +61,7 @@ impl Buffer {
             if !self.grow(record::size(record), workspace) {
                 return false;
             }
+            // A new buffer has no pages, so its first record always comes this way.
             if at == 0 {
                 self.stem = Stem::of(record.0);
             }

@@ -120,24 +120,24 @@ fn has_grouped_digits(value: &[u8]) -> bool {
     let unsigned = text.trim_start_matches(['-', '+', '−']);
     let groups: Vec<_> = unsigned.split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
     let is_digits = |group: &&str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
-    let have_len = |groups: &[&str], len| groups.iter().all(|group| group.len() == len);
-    let [first, rest @ ..] = &groups[..] else { return false };
-    let Some((last, middle)) = rest.split_last() else { return false };
-    let has_fraction = unsigned.strip_suffix(last).is_some_and(|start| start.ends_with([',', '.']));
-    let has_only_points = !unsigned.contains(|c: char| !c.is_ascii_digit() && c != '.');
-    // The groups of the whole part, after the first.
-    let is_grouped = |groups: &[&str]| match groups {
-        [] => true,
-        [early @ .., last] => {
-            last.len() == 3 && (have_len(early, 3) || text.contains(',') && have_len(early, 2))
-        }
+    let [first, middle @ .., last] = &groups[..] else { return false };
+    if first.len() > 3 || !groups.iter().all(is_digits) {
+        return false;
+    }
+    // India has groups of two before the last, always with commas.
+    let are_thousands = |groups: &[&str]| {
+        let Some((last, early)) = groups.split_last() else { return true };
+        let have_len = |len| early.iter().all(|group| group.len() == len);
+        last.len() == 3 && (have_len(3) || have_len(2) && text.contains(','))
     };
-    let is_address =
-        has_only_points && groups.len() == 4 && groups.iter().all(|group| group.parse::<u8>().is_ok());
-    groups.iter().all(is_digits)
-        && first.len() <= 3
-        && !is_address
-        && (is_grouped(rest) || has_fraction && !has_only_points && is_grouped(middle))
+    let is_whole_number = are_thousands(&groups[1..]);
+    if unsigned.split('.').count() == groups.len() {
+        // With points alone, none is a decimal mark.
+        let is_address = groups.len() == 4 && groups.iter().all(|group| group.parse::<u8>().is_ok());
+        return is_whole_number && !is_address;
+    }
+    let has_fraction = unsigned[..unsigned.len() - last.len()].ends_with([',', '.']);
+    is_whole_number || has_fraction && are_thousands(middle)
 }
 
 #[cfg(test)]
