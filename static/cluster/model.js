@@ -42,11 +42,12 @@ import { count } from "../lib/format.js";
 
 /**
  * @typedef {object} Shortfall
- * @property {"placement" | "worst_case" | "message"} basis
+ * @property {"placement" | "worst_case" | "full_pools" | "message"} basis
  * @property {number} time_ms
  * @property {string | null} task_manager
- * @property {number} asked_segments
- * @property {number} available_segments
+ * @property {"insufficient" | "timeout"} cause
+ * @property {number} [asked_segments]
+ * @property {number} [available_segments]
  * @property {number} total_segments
  * @property {number} required_segments
  * @property {number} other_jobs_segments

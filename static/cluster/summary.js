@@ -85,17 +85,23 @@ export function drawShortfalls({ jobs }) {
  * @param {Shortfall} shortfall
  */
 function shortfallCard(job, shortfall) {
-  const { basis, asked_segments, available_segments, total_segments, required_segments, other_jobs_segments, fix } = shortfall;
+  const { cause, basis, asked_segments, available_segments, total_segments, required_segments, other_jobs_segments, fix } = shortfall;
   const host = shortfall.task_manager ?? "the TaskManager";
   const others = other_jobs_segments > 0 ? `, ${count(other_jobs_segments)} of them for other jobs,` : "";
   const sums = `${count(required_segments)} segments${others} and has ${count(total_segments)}.`;
+  const told = {
+    insufficient: `Flink's "required ${asked_segments}, but only ${available_segments} available" tells only of the last request.`,
+    timeout: "A task timed out waiting for buffers that other tasks did not give back, as under back pressure.",
+  }[cause];
   const reason = {
     placement: `With the tasks that it was given, ${host} needs ${sums}`,
     worst_case: `In the worst placement, a TaskManager needs ${sums}`,
+    full_pools: `The job's minimum fits, but for every pool to be full ${host} needs up to ${sums}`,
     message: `The job's plan does not account for that on ${host}. The rest may have gone to jobs that have since ended, or to restoring a checkpoint.`,
   }[basis];
   const lines = Object.entries(fix ?? {}).map(([key, value]) => `${key}: ${value}`);
-  const room = `${count(shortfall.fix_segments)} segments${basis === "message" ? ", which may still be too few" : ", enough for any placement"}`;
+  const enough = `enough for ${cause === "timeout" ? "full pools in " : ""}any placement`;
+  const room = `${count(shortfall.fix_segments)} segments, ${basis === "message" ? "which may still be too few" : enough}`;
   return h(
     "section",
     { class: "card shortfall", "data-key": job.id },
@@ -107,7 +113,7 @@ function shortfallCard(job, shortfall) {
       h("span", { class: "muted" }, `refused at ${clock(shortfall.time_ms)}`),
       h("span", { class: "push" }, checkButton(job)),
     ),
-    h("p", {}, `Flink's "required ${asked_segments}, but only ${available_segments} available" tells only of the last request. `, reason),
+    h("p", {}, `${told} ${reason}`),
     h("p", {}, fix ? `With this, each TaskManager has at least ${room}:` : `Each TaskManager needs ${room}. Open the job in Check to find room for them.`),
     fix && h("pre", {}, lines.join("\n")),
   );
@@ -115,5 +121,5 @@ function shortfallCard(job, shortfall) {
 
 /** @param {Shortfall} shortfall */
 export function shortBy({ basis, short_segments }) {
-  return `${{ placement: "", worst_case: "up to ", message: "at least " }[basis]}${counted(short_segments, "segment")}`;
+  return `${{ placement: "", worst_case: "up to ", full_pools: "up to ", message: "at least " }[basis]}${counted(short_segments, "segment")}`;
 }

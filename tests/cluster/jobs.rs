@@ -15,8 +15,21 @@ use crate::{
 pub fn refused(state: &str, length: usize, hosts: [u64; 8]) -> Flink {
     let mut flink = Flink::idle(2, 4, 4096);
     flink.add_job("wide", state, &pipeline(length, 8), |_| hosts.into());
-    let exceptions = fixture("rest/job-exceptions-insufficient-buffers.json").to_string();
-    let exceptions = serde_json::from_str(&exceptions.replace("localhost:39357-c583fb", "tm-0")).unwrap();
+    fail_on_tm_0(flink, "insufficient-buffers", "localhost:39357-c583fb")
+}
+
+/// A job that timed out on `tm-0`, where another requires 64 of the 160 segments and holds 144.
+/// On `tm-1` that other job requires 96, and could hold 256.
+pub fn timed_out(length: usize) -> Flink {
+    let mut flink = Flink::idle(2, 4, 160);
+    flink.add_job("other", "RUNNING", &pipeline(3, 6), |_| vec![0, 0, 1, 1, 1, 1]);
+    flink.add_job("wide", "FAILED", &pipeline(length, 2), |_| vec![0, 0]);
+    fail_on_tm_0(flink, "timeout", "127.0.0.1:36905-79fa28")
+}
+
+fn fail_on_tm_0(mut flink: Flink, recording: &str, recorded_host: &str) -> Flink {
+    let exceptions = fixture(&format!("rest/job-exceptions-{recording}.json")).to_string();
+    let exceptions = serde_json::from_str(&exceptions.replace(recorded_host, "tm-0")).unwrap();
     flink.replies.insert("/jobs/wide/exceptions".into(), exceptions);
     flink
 }
@@ -34,6 +47,7 @@ fn a_refused_job_shows_its_real_shortfall_and_a_fix_that_fits() {
     let shortfall = shortfall(&server);
     let figures = ["asked_segments", "available_segments", "required_segments", "short_segments"];
     assert_eq!(figures.map(|figure| number(&shortfall[figure])), [9, 0, 4248, 152]);
+    assert_eq!(shortfall["cause"], "insufficient");
     assert_eq!((&shortfall["basis"], &shortfall["task_manager"]), (&json!("placement"), &json!("tm-0")));
     assert!(
         server
@@ -99,6 +113,29 @@ fn other_jobs_count_towards_a_shortfall() {
 fn a_refusal_that_the_plan_does_not_explain_gives_a_lower_bound() {
     let shortfall = shortfall(&watch(&Mock::start(refused("FAILED", 50, PLACED))));
     assert_eq!((&shortfall["basis"], &shortfall["short_segments"]), (&json!("message"), &json!(9)));
+}
+
+/// Each edge requires 8 segments of `tm-0`, and takes 40 when its pools are full.
+#[test]
+fn a_job_that_timed_out_gets_a_shortfall_and_room_for_full_pools() {
+    for (edges, basis, own, others) in [(20, "placement", 20 * 8, 64), (11, "full_pools", 11 * 40, 144)] {
+        let server = watch(&Mock::start(timed_out(edges as usize + 1)));
+        let shortfall = shortfall(&server);
+        assert_eq!((text(&shortfall["cause"]), text(&shortfall["basis"])), ("timeout", basis));
+        let figures = ["other_jobs_segments", "required_segments", "short_segments", "fix_segments"];
+        let expected = [others, own + others, own + others - 160, edges * 40 + 256];
+        assert_eq!(figures.map(|figure| number(&shortfall[figure])), expected);
+        let fixed = check(&server, "wide", shortfall["fix"].clone());
+        assert!(number(&fixed["memory"]["network_segments"]) >= edges * 40 + 256);
+    }
+}
+
+#[test]
+fn a_timeout_behind_a_job_that_has_since_ended_gives_a_lower_bound() {
+    let mut flink = timed_out(3);
+    flink.list_job("other", "FINISHED");
+    let shortfall = shortfall(&watch(&Mock::start(flink)));
+    assert_eq!((&shortfall["basis"], &shortfall["short_segments"]), (&json!("message"), &json!(1)));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     browser::Browser,
-    jobs::{PLACED, refused},
+    jobs::{PLACED, refused, timed_out},
     mock::{Fault, Flink, Mock},
     watch,
 };
@@ -48,4 +48,14 @@ fn one_click_takes_a_refused_job_to_the_check_page() {
     browser.await_text("#shortfalls pre", "taskmanager.memory.network.min: ");
     browser.click("#shortfalls [data-check]");
     browser.await_text("#verdict", "152");
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn a_timeout_is_explained_as_one() {
+    let server = watch(&Mock::start(timed_out(12)));
+    let browser = Browser::at(&format!("{}/cluster", server.url));
+    browser.await_text("#shortfalls", "wide is up to 424 segments short");
+    browser.await_text("#shortfalls", "A task timed out waiting for buffers");
+    browser.await_text("#shortfalls", "696 segments, enough for full pools in any placement");
 }

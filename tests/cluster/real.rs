@@ -137,6 +137,7 @@ fn a_real_cluster_is_explained() {
         assert_eq!(network["unattributed_segments"], used.saturating_sub(attributed));
     }
 
+    // Its tasks race, so it is either refused at once or times out behind the first job. The shortfall is the same.
     flink.submit("too wide:2:20");
     let failed = await_cluster(&server, |cluster| cluster["jobs"][1]["shortfall"].is_object());
     let shortfall = &failed["jobs"][1]["shortfall"];

@@ -11,10 +11,7 @@ use super::{
     report::*,
     vertex::Vertex,
 };
-use crate::{
-    flink::Config,
-    network::{shares::Shares, sizing::UNLIMITED},
-};
+use crate::{flink::Config, network::shares::Shares};
 
 /// A task that has pools now.
 pub(super) struct Deployed {
@@ -73,7 +70,7 @@ impl Observation {
         let total_segments = host.total_segments(segment_size);
         let pools = || deployed.iter().flat_map(|it| it.task.outputs().chain(it.task.inputs()));
         let exclusive: u64 = deployed.iter().map(|it| it.task.pools.exclusive).sum();
-        let required_segments: u64 = deployed.iter().map(|it| it.task.pools.required()).sum();
+        let required_segments: u64 = deployed.iter().map(|it| it.task.required()).sum();
         let headroom_segments = u64::from(total_segments).saturating_sub(required_segments);
 
         let mut shares = Shares::new(headroom_segments as u32, pools().map(|(min, max)| max - min));
@@ -81,10 +78,9 @@ impl Observation {
             deployed.iter().map(|it| task_report(&self.jobs[it.job], &it.task, &mut shares)).collect();
         let attributed_segments = tasks.iter().map(|task| task.segments.network_segments).sum();
 
-        // For its percentage, Flink takes a pool with no maximum as twice its minimum.
-        let maxima: u64 =
-            pools().map(|(min, max)| if max == UNLIMITED { 2 * u64::from(min) } else { max.into() }).sum();
-        let percent = (100 * maxima).checked_div(total_segments.into());
+        let wanted_segments: u64 = deployed.iter().map(|it| it.task.wanted()).sum();
+        // Flink's percentage is of the pools alone.
+        let percent = (100 * (wanted_segments - exclusive)).checked_div(total_segments.into());
         let doubts = [
             (Doubt::JobUnread, !is_whole),
             (Doubt::PeerUnscheduled, deployed.iter().any(|it| it.task.is_guess)),
@@ -105,7 +101,7 @@ impl Observation {
                 used_segments: gauges.used_segments,
                 required_segments,
                 headroom_segments,
-                wanted_segments: maxima + exclusive,
+                wanted_segments,
                 attributed_segments,
                 unattributed_segments: gauges
                     .used_segments

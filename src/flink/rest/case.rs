@@ -9,7 +9,7 @@ use super::observation::{Job, Observation, TaskManager};
 use crate::{
     MemorySize,
     flink::{
-        CheckRequest, Config, Lines, Version,
+        CheckRequest, Config, Lines, NetworkNeed, Version,
         config::keys::{self, Key},
     },
 };
@@ -39,8 +39,8 @@ impl Case {
         })
     }
 
-    /// What the job requires of the busiest TaskManager in the worst placement.
-    pub(super) fn worst_required(&self) -> Option<u64> {
+    /// What the job needs of the busiest TaskManager in the worst placement.
+    pub(super) fn network_need(&self) -> Option<NetworkNeed> {
         let request = CheckRequest {
             config: Some(self.config.to_yaml().into_bytes()),
             flink_version: Some(self.flink_version),
@@ -48,7 +48,7 @@ impl Case {
             task_managers: self.task_managers,
             ..CheckRequest::default()
         };
-        Some(request.run().ok()?.answer.network?.required_segments)
+        request.run().ok()?.answer.network
     }
 }
 

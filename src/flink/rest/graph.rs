@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     flink::{self, CheckError, Config, MAX_PARALLELISM, TaskPools},
-    network::sizing::Exchange,
+    network::sizing::{Exchange, UNLIMITED},
 };
 
 /// The most that Flink gives an operator whose parallelism is open, unless the job says otherwise.
@@ -130,6 +130,16 @@ impl Graph {
 }
 
 impl Task {
+    pub fn required(&self) -> u64 {
+        self.pools.required()
+    }
+
+    /// What it takes when memory allows. Like Flink, this takes a pool with no maximum as twice its minimum.
+    pub fn wanted(&self) -> u64 {
+        let size = |(min, max): (u32, u32)| if max == UNLIMITED { 2 * u64::from(min) } else { max.into() };
+        self.outputs().chain(self.inputs()).map(size).sum::<u64>() + self.pools.exclusive
+    }
+
     /// The minimum and maximum of each of its result partitions' pools.
     pub fn outputs(&self) -> impl Iterator<Item = (u32, u32)> {
         self.pools.partitions.iter().map(|pool| (pool.min, pool.max))

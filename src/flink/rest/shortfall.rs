@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::{
     attribution::Deployment,
     case::Case,
+    graph::Task,
     observation::Observation,
     reply::{Exception, Exceptions},
     vertex::Vertex,
@@ -17,14 +18,29 @@ use crate::flink::{Config, Lines};
 /// The end of the year 9999. A browser cannot show just any number as a time.
 const MAX_TIME_MS: u64 = 253_402_300_799_999;
 
-/// Flink's "Insufficient number of network buffers".
+/// A task's failure for lack of network buffers.
 #[derive(Clone, PartialEq)]
 pub struct Refused {
-    asked: u32,
-    available: u32,
+    cause: Cause,
     total: u32,
     pub(super) task_manager: Option<Arc<str>>,
     pub(super) time_ms: u64,
+}
+
+/// Tasks start at the same time, so one and the same job may meet either.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(tag = "cause", rename_all = "snake_case")]
+#[schema(as = ClusterShortfallCause)]
+enum Cause {
+    /// "Insufficient number of network buffers": the task could not book its segments.
+    Insufficient {
+        /// Flink's "required N".
+        asked_segments: u32,
+        /// Flink's "but only N available".
+        available_segments: u32,
+    },
+    /// "Timeout triggered when requesting exclusive buffers": it had booked them, but other tasks kept them.
+    Timeout,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -34,10 +50,8 @@ pub struct Shortfall {
     time_ms: u64,
     /// The one that refused it.
     task_manager: Option<Arc<str>>,
-    /// Flink's "required N".
-    asked_segments: u32,
-    /// Flink's "but only N available".
-    available_segments: u32,
+    #[serde(flatten)]
+    cause: Cause,
     /// What that TaskManager has.
     total_segments: u32,
     /// What it would have needed, for this job and the others.
@@ -47,7 +61,8 @@ pub struct Shortfall {
     /// What it lacked.
     pub short_segments: u64,
     basis: Basis,
-    /// What each TaskManager needs for the worst placement, which changes from run to run.
+    /// What each TaskManager needs for the worst placement, which changes from run to run. After a timeout,
+    /// that is the full size of every pool.
     fix_segments: u64,
     /// Config keys and the values that give it that many. Null if none were found.
     #[schema(value_type = Option<HashMap<String, String>>)]
@@ -63,6 +78,8 @@ enum Basis {
     Placement,
     /// The plan alone, since Flink no longer says where the tasks were. It is an upper bound.
     WorstCase,
+    /// The full size of every pool, since by the plan it fits and yet it timed out. It is an upper bound.
+    FullPools,
     /// Flink's message, since by the plan it fits. It is a lower bound.
     Message,
 }
@@ -78,16 +95,39 @@ impl Refused {
     }
 
     fn read(exception: &Exception) -> Option<Self> {
-        let (_, message) =
-            exception.stacktrace.as_ref()?.split_once("Insufficient number of network buffers")?;
-        let number_after = |words| message.split_once(words)?.1.split([' ', ',']).next()?.parse().ok();
+        let from = |words| exception.stacktrace.as_ref()?.split_once(words).map(|(_, message)| message);
+        let number_after =
+            |message: &str, words| message.split_once(words)?.1.split([' ', ',']).next()?.parse().ok();
+        let (cause, message) = match from("Insufficient number of network buffers") {
+            Some(message) => {
+                let asked_segments = number_after(message, "required ")?;
+                let available_segments = number_after(message, "but only ")?;
+                (Cause::Insufficient { asked_segments, available_segments }, message)
+            }
+            None => (Cause::Timeout, from("Timeout triggered when requesting exclusive buffers")?),
+        };
         Some(Self {
-            asked: number_after("required ")?,
-            available: number_after("but only ")?,
-            total: number_after("currently set to ")?,
+            cause,
+            total: number_after(message, "currently set to ")?,
             task_manager: Some(exception.task_manager_id.clone()).filter(|id| !id.is_empty()),
             time_ms: exception.timestamp.min(MAX_TIME_MS),
         })
+    }
+
+    /// The fewest segments that may have been enough, by the message alone.
+    fn at_least(&self) -> u64 {
+        let missing = match self.cause {
+            Cause::Insufficient { asked_segments, available_segments } => {
+                asked_segments.saturating_sub(available_segments)
+            }
+            Cause::Timeout => 1,
+        };
+        u64::from(self.total) + u64::from(missing)
+    }
+
+    /// The count of the TaskManager that refused, or the highest if Flink does not name it.
+    fn count_there(&self, counts: &Counts) -> Option<u64> {
+        self.task_manager.as_ref().map_or(counts.values().max(), |host| counts.get(host)).copied()
     }
 }
 
@@ -101,15 +141,11 @@ impl Observation {
     ) -> Option<Shortfall> {
         let job = &self.jobs[index];
         let refused = job.refused.as_ref()?;
-        let case = Case::of(self, job);
-        let others_on = |host: &Arc<str>| -> u64 {
-            let tasks = deployment.get(host).into_iter().flatten();
-            let was_there =
-                |other: usize| other != index && self.jobs[other].summary.start_time <= refused.time_ms;
-            tasks.filter(|it| was_there(it.job)).map(|it| it.task.pools.required()).sum()
-        };
-        let most_others = deployment.keys().map(others_on).max().unwrap_or(0);
-        let other_jobs_segments = refused.task_manager.as_ref().map_or(most_others, others_on);
+        let was_there =
+            |other: usize| other != index && self.jobs[other].summary.start_time <= refused.time_ms;
+        let others = || deployment.values().flatten().filter(|it| was_there(it.job)).map(|it| &it.task);
+        let (others_required, others_full) =
+            (counts(others(), Task::required), counts(others(), Task::wanted));
 
         // A restart forgets the placement, and the tasks of a batch job do not all run at once.
         let is_placed = |vertex: &Vertex| vertex.is_placed() && vertex.is_scheduled();
@@ -117,27 +153,33 @@ impl Observation {
             .graph
             .as_ref()
             .filter(|graph| job.has_failed() && !graph.plan.batch && graph.vertices.iter().all(is_placed));
-        let placed = graph.and_then(|graph| {
-            let mut required = HashMap::<_, u64>::new();
-            for task in graph.tasks(config, |_| true) {
-                *required.entry(task.task_manager).or_default() += task.pools.required();
-            }
-            refused.task_manager.as_ref().map_or(required.values().max(), |host| required.get(host)).copied()
-        });
-        let worst = case.as_ref().and_then(Case::worst_required);
+        let placed = graph
+            .and_then(|graph| refused.count_there(&counts(&graph.tasks(config, |_| true), Task::required)));
+        let need = Case::of(self, job).and_then(|case| case.network_need());
+        let worst = need.as_ref().map(|need| need.required_segments);
+        // A pool keeps what it holds beyond a share that has shrunk, for as long as its task is back-pressured.
+        // Only when all pools can be full does no task wait for that.
+        let full = need.and_then(|need| need.full_size_segments).filter(|_| refused.cause == Cause::Timeout);
 
-        let at_least = u64::from(refused.total) + u64::from(refused.asked.saturating_sub(refused.available));
-        let by_plan = placed.map(|own| (own, Basis::Placement)).or(worst.map(|own| (own, Basis::WorstCase)));
-        let (required_segments, basis) = by_plan
-            .map(|(own, basis)| (own + other_jobs_segments, basis))
-            .filter(|&(required, _)| required >= at_least)
-            .unwrap_or((at_least, Basis::Message));
-        let fix_segments = required_segments.max(worst.unwrap_or(0) + most_others);
+        let estimate = |own: Option<u64>, others: &Counts, basis| {
+            let others = refused.count_there(others).unwrap_or(0);
+            Some((own? + others, others, basis)).filter(|&(required, ..)| required >= refused.at_least())
+        };
+        let by_plan = if placed.is_some() { Basis::Placement } else { Basis::WorstCase };
+        let by_message =
+            (refused.at_least(), refused.count_there(&others_required).unwrap_or(0), Basis::Message);
+        let (required_segments, other_jobs_segments, basis) =
+            estimate(placed.or(worst), &others_required, by_plan)
+                .or(estimate(full, &others_full, Basis::FullPools))
+                .unwrap_or(by_message);
+
+        let others = if refused.cause == Cause::Timeout { others_full } else { others_required };
+        let anywhere = full.or(worst).unwrap_or(0) + others.into_values().max().unwrap_or(0);
+        let fix_segments = required_segments.max(anywhere);
         Some(Shortfall {
             time_ms: refused.time_ms,
             task_manager: refused.task_manager.clone(),
-            asked_segments: refused.asked,
-            available_segments: refused.available,
+            cause: refused.cause,
             total_segments: refused.total,
             required_segments,
             other_jobs_segments,
@@ -147,4 +189,15 @@ impl Observation {
             fix: self.config_for(job).fix_for_segments(fix_segments).map(|fix| fix.lines),
         })
     }
+}
+
+/// Segments, by TaskManager.
+type Counts = HashMap<Arc<str>, u64>;
+
+fn counts<'a>(tasks: impl IntoIterator<Item = &'a Task>, segments: fn(&Task) -> u64) -> Counts {
+    let mut counts = Counts::new();
+    for task in tasks {
+        *counts.entry(task.task_manager.clone()).or_default() += segments(task);
+    }
+    counts
 }
