@@ -15,6 +15,8 @@ use crate::{await_cluster, check, clusters::text, common::Server, hosts, number,
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Enough for the pools of two slots to reach their maximum (144), but not for those of four (256).
 const SEGMENTS: u64 = 160;
+/// Flink's default is 30 s, and a job may sit through several in a row before it fails.
+const BUFFER_TIMEOUT: &str = "5s";
 
 struct RealFlink {
     home: PathBuf,
@@ -51,6 +53,7 @@ impl RealFlink {
              taskmanager.memory.process.size: 1g
              taskmanager.memory.network.min: {network}k
              taskmanager.memory.network.max: {network}k
+             taskmanager.network.memory.buffers-request-timeout: {BUFFER_TIMEOUT}
              metrics.fetcher.update-interval: 2s"
         );
         let lines: Vec<_> = config.lines().map(str::trim).collect();
