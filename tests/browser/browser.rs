@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader},
+    net::TcpListener,
     process::{Child, ChildStdout, Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -35,12 +36,14 @@ pub struct Browser {
 
 impl Browser {
     pub fn at(url: &str) -> Self {
-        let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
+        // With `--port=0` the driver picks one that is free for IPv6, and exits if IPv4 has it in use.
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let driver =
+            Command::new("chromedriver").arg(format!("--port={port}")).stdout(Stdio::piped()).spawn();
         let mut driver = driver.expect("chromedriver is on PATH");
         let mut output = BufReader::new(driver.stdout.take().unwrap());
-        let port =
-            |line: String| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned());
-        let port = (&mut output).lines().map(Result::unwrap).find_map(port).expect("chromedriver starts");
+        let has_started = (&mut output).lines().any(|line| line.unwrap().contains("started successfully"));
+        assert!(has_started, "chromedriver did not start on port {port}");
         let address = format!("http://127.0.0.1:{port}");
 
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
