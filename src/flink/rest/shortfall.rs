@@ -144,8 +144,10 @@ impl Observation {
         let was_there =
             |other: usize| other != index && self.jobs[other].summary.start_time <= refused.time_ms;
         let others = || deployment.values().flatten().filter(|it| was_there(it.job)).map(|it| &it.task);
-        let (others_required, others_full) =
-            (counts(others(), Task::required), counts(others(), Task::wanted));
+        let others_required = counts(others(), Task::required);
+        // A pool keeps what it holds beyond a share that has shrunk, for as long as its task is back-pressured.
+        // Only when all pools can be full does no task wait for that.
+        let others_full = (refused.cause == Cause::Timeout).then(|| counts(others(), Task::wanted));
 
         // A restart forgets the placement, and the tasks of a batch job do not all run at once.
         let is_placed = |vertex: &Vertex| vertex.is_placed() && vertex.is_scheduled();
@@ -157,9 +159,7 @@ impl Observation {
             .and_then(|graph| refused.count_there(&counts(&graph.tasks(config, |_| true), Task::required)));
         let need = Case::of(self, job).and_then(|case| case.network_need());
         let worst = need.as_ref().map(|need| need.required_segments);
-        // A pool keeps what it holds beyond a share that has shrunk, for as long as its task is back-pressured.
-        // Only when all pools can be full does no task wait for that.
-        let full = need.and_then(|need| need.full_size_segments).filter(|_| refused.cause == Cause::Timeout);
+        let full = need.and_then(|need| need.full_size_segments);
 
         let estimate = |own: Option<u64>, others: &Counts, basis| {
             let others = refused.count_there(others).unwrap_or(0);
@@ -170,11 +170,14 @@ impl Observation {
             (refused.at_least(), refused.count_there(&others_required).unwrap_or(0), Basis::Message);
         let (required_segments, other_jobs_segments, basis) =
             estimate(placed.or(worst), &others_required, by_plan)
-                .or(estimate(full, &others_full, Basis::FullPools))
+                .or_else(|| estimate(full, others_full.as_ref()?, Basis::FullPools))
                 .unwrap_or(by_message);
 
-        let others = if refused.cause == Cause::Timeout { others_full } else { others_required };
-        let anywhere = full.or(worst).unwrap_or(0) + others.into_values().max().unwrap_or(0);
+        let (own, others) = match others_full {
+            Some(others_full) => (full.or(worst), others_full),
+            None => (worst, others_required),
+        };
+        let anywhere = own.unwrap_or(0) + others.into_values().max().unwrap_or(0);
         let fix_segments = required_segments.max(anywhere);
         Some(Shortfall {
             time_ms: refused.time_ms,
