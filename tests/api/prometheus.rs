@@ -2,13 +2,12 @@
 
 use std::{
     fs::{self, File},
-    net::TcpListener,
     process::{Child, Command, Stdio},
 };
 
 use serde_json::{Value, json};
 
-use crate::common::{Client, Server, eventually};
+use crate::common::{Client, Server, eventually, free_address};
 
 struct Prometheus(Child);
 
@@ -66,7 +65,7 @@ fn every_query_of_the_grafana_dashboard_returns_data_during_a_job() {
         .replace("segmentry:8080", server.url.trim_start_matches("http://"));
     fs::write(file("prometheus.yml"), config).unwrap();
     fs::copy("deploy/prometheus/alerts.yml", file("alerts.yml")).unwrap();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = free_address();
     let mut command = Command::new("prometheus");
     command.args(["--config.file", &file("prometheus.yml"), "--storage.tsdb.path", &file("data")]);
     let _prometheus = Prometheus(

@@ -2,7 +2,6 @@
 
 use std::{
     io::{BufRead, BufReader},
-    net::TcpListener,
     process::{Child, ChildStdout, Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -37,7 +36,7 @@ pub struct Browser {
 impl Browser {
     pub fn at(url: &str) -> Self {
         // With `--port=0` the driver picks one that is free for IPv6, and exits if IPv4 has it in use.
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = common::free_address().port();
         let driver =
             Command::new("chromedriver").arg(format!("--port={port}")).stdout(Stdio::piped()).spawn();
         let mut driver = driver.expect("chromedriver is on PATH");

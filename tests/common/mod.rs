@@ -4,7 +4,7 @@
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
-    net::TcpStream,
+    net::{SocketAddr, TcpListener, TcpStream},
     ops::Deref,
     process::{Child, ChildStdout, Command, Stdio},
     thread,
@@ -198,4 +198,9 @@ pub fn allow_many_sockets() {
 
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: current.map(|files| files.max(4096)), maximum }).unwrap();
+}
+
+/// For a program that must be told where to listen.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
